@@ -1,0 +1,1 @@
+"""Gate pull requests on an AI agent's evals."""

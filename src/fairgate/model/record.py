@@ -1,0 +1,76 @@
+"""A baseline as it is stored: one record for each evaluated commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from fairgate.model.errors import Cause
+from fairgate.model.run import ToolCall
+
+RECORD_FORMAT = 1
+
+
+@dataclass(slots=True)
+class RecordedAssertion:
+    name: str
+    fingerprint: str
+    required: bool
+    outcomes: str
+    """A letter for each of the case's trials: `p`, `f`, or `u` where it was not graded."""
+    score: float | None = None
+
+
+@dataclass(slots=True)
+class RecordedCase:
+    id: str
+    fingerprint: str
+    outcomes: str
+    """A letter for each trial: `p`, `f` or `u`."""
+    assertions: Sequence[RecordedAssertion] = ()
+    cause: Cause | None = None
+    """Why it was not graded at this commit, also when an older result is carried."""
+    output: str | None = None
+    """A redacted excerpt. Null under `details: none`."""
+    tool_calls: Sequence[ToolCall] | None = None
+    """Names, shortened arguments and failures, with no results. Null under `details: none`."""
+    latency_ms: float | None = None
+    tokens: float | None = None
+    cost: float | None = None
+    carried_from: str | None = None
+    """The ancestor whose result stands in for this commit's."""
+    carried_since: datetime | None = None
+    """When that result was really graded."""
+
+
+@dataclass(slots=True)
+class RecordedSuite:
+    name: str
+    cases: Sequence[RecordedCase]
+
+
+@dataclass(frozen=True, slots=True)
+class TrendPoint:
+    commit: str
+    recorded_at: datetime
+    pass_rate: float
+    """Over graded cases, each counted by the share of its graded trials that passed."""
+    graded: int
+    total: int
+
+
+@dataclass(slots=True)
+class Record:
+    format: int
+    commit: str
+    recorded_at: datetime
+    suites: Sequence[RecordedSuite]
+    trend: Sequence[TrendPoint] = ()
+    """Recent results up to this one, oldest first, so that one read is enough to draw them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """A record, and how many first-parent steps lie between it and the commit asked for."""
+
+    record: Record
+    distance: int

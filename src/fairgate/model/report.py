@@ -1,0 +1,249 @@
+"""A run's report. Its fields are those of `report.json`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from fairgate.model.errors import Cause, Source
+from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange, Rules
+from fairgate.model.record import TrendPoint
+from fairgate.model.results import Outcome, Trial
+from fairgate.model.run import ToolCall, Usage
+
+REPORT_FORMAT = 1
+
+Verdict = Literal["pass", "fail", "ungraded", "skipped"]
+Conclusion = Literal["success", "failure", "neutral", "action_required", "skipped"]
+Change = Literal["regressed", "fixed", "same", "flaky", "new", "edited"]
+
+
+@dataclass(slots=True)
+class Counts:
+    """Cases, except where the name says otherwise. `failed` holds graded failures only."""
+
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    ungraded: int = 0
+    agent_runs: int = 0
+    graded: int = 0
+    timed_out: int = 0
+    cancelled: int = 0
+    infrastructure: int = 0
+    """Ungraded for any cause but a timeout, a cancellation or the agent's own error."""
+    assertions_passed: int = 0
+    assertions_failed: int = 0
+    assertions_ungraded: int = 0
+
+
+@dataclass(slots=True)
+class BaseResult:
+    """What the baseline holds for a case."""
+
+    id: str
+    """Differs from the case's when it was renamed."""
+    outcome: Outcome
+    passes: int
+    trials: int
+    """Graded trials."""
+    cause: Cause | None = None
+    carried_from: str | None = None
+    failed_assertions: Sequence[str] = ()
+    """Those that failed there, by the names that they have here."""
+    output: str | None = None
+    tool_calls: Sequence[ToolCall] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AdvisoryChange:
+    name: str
+    before: Outcome
+    after: Outcome
+
+
+@dataclass(slots=True)
+class CaseResult:
+    """The runner fills in the fields up to `session`, and the gate the rest."""
+
+    id: str
+    fingerprint: str
+    trials: list[Trial]
+    input: Any = None
+    source: Source | None = None
+    session: str | None = None
+    outcome: Outcome = "ungraded"
+    cause: Cause | None = None
+    message: str | None = None
+    blocking: bool = False
+    change: Change | None = None
+    """Null when there is no baseline, or either side is ungraded."""
+    unsettled: Literal["no_baseline", "new", "edited", "outage", "max_runs"] | None = None
+    """Under `regression`: why its failures could be neither blamed nor excused."""
+    score: float | None = None
+    base: BaseResult | None = None
+    advisory_changes: Sequence[AdvisoryChange] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """A measure on both sides, over the cases that are graded on both."""
+
+    base: float
+    head: float
+
+
+@dataclass(frozen=True, slots=True)
+class RateChange:
+    """The pass rate on both sides, and a 95% interval for head minus base. All are shares of 1."""
+
+    base: float
+    head: float
+    low: float
+    high: float
+    cases: int
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """A suite-wide required assertion. `no_drop` is the `regression` policy's own."""
+
+    name: Literal["min_pass_rate", "max_score_drop", "no_drop"]
+    outcome: Outcome
+    feedback: str
+    """fairgate's own words, holding no text of the user's."""
+
+
+@dataclass(slots=True)
+class SuiteResult:
+    """The runner fills in the fields up to `agent_version`, and the gate the rest."""
+
+    name: str
+    cases: list[CaseResult]
+    rules: Rules = field(default_factory=Rules)
+    source: Source | None = None
+    agent_name: str | None = None
+    agent_version: str | None = None
+    verdict: Verdict = "ungraded"
+    counts: Counts = field(default_factory=Counts)
+    under_min_graded: bool = False
+    requirements: Sequence[Requirement] = ()
+    caveats: Sequence[str] = ()
+    """What this baseline is too thin to show, in fairgate's own words."""
+    graded_score: float | None = None
+    assertion_scores: Mapping[str, float | None] = field(default_factory=dict)
+    pass_hat_k: Mapping[int, float] = field(default_factory=dict)
+    """The chance that k trials of a case all pass, where cases have several."""
+    mean_turns: float | None = None
+    median_latency_ms: float | None = None
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
+    pass_rate_change: RateChange | None = None
+    score_change: Paired | None = None
+    latency_change: Paired | None = None
+    tokens_change: Paired | None = None
+    cost_change: Paired | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BaselineInfo:
+    commit: str
+    distance: int
+    recorded_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    index: int
+    """Counted from 1."""
+    of: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fitness:
+    """A case as prompt optimisers want it: always a number, so 0 where it is ungraded."""
+
+    case_id: str
+    score: float
+    feedback: str
+    input: Any
+    output: Any
+
+
+@dataclass(slots=True, kw_only=True)
+class Report:
+    format: int = REPORT_FORMAT
+    verdict: Verdict = "ungraded"
+    commit: str | None = None
+    """What was evaluated. For a pull request in the Action, the test merge commit."""
+    head_commit: str | None = None
+    """The pull request's own tip, where that differs."""
+    job: Literal["run", "record"] = "run"
+    key: str = "default"
+    manifest: str | None = None
+    """Its path from the repository's root."""
+    evals: str | None = None
+    """A digest of the evals, which shards and resumed runs must share."""
+    changes_digest: str | None = None
+    """A digest of uncommitted changes to tracked files, where there were any."""
+    shard: Shard | None = None
+    """Set on a partial report, whose verdict counts for nothing until it is merged."""
+    started_at: datetime
+    duration_s: float = 0
+    interrupted: bool = False
+    """A signal, `max_time` or the caller stopped the run early."""
+    base_branch: str | None = None
+    baseline: BaselineInfo | None = None
+    baseline_problem: str | None = None
+    """Why the store could not be read. Null with no `baseline` means there is none yet."""
+    false_alarm: float = DEFAULT_FALSE_ALARM
+    counts: Counts = field(default_factory=Counts)
+    graded_score: float | None = None
+    eval_changes: Sequence[EvalChange] = ()
+    evals_from: Literal["head", "base"] = "head"
+    trend: Sequence[TrendPoint] = ()
+    warnings: Sequence[str] = ()
+    """May quote the user's files, so they are shown as untrusted text."""
+    reporter_errors: Sequence[str] = ()
+    suites: list[SuiteResult] = field(default_factory=list)
+
+    @property
+    def conclusion(self) -> Conclusion:
+        if self.verdict == "ungraded":
+            short = any(suite.under_min_graded for suite in self.suites)
+            return "action_required" if short else "neutral"
+        conclusions: dict[str, Conclusion] = {"pass": "success", "fail": "failure"}
+        return conclusions.get(self.verdict, "skipped")
+
+    @property
+    def exit_code(self) -> int:
+        return {"failure": 1, "action_required": 3}.get(self.conclusion, 0)
+
+    def cases(self) -> Iterator[tuple[SuiteResult, CaseResult]]:
+        return ((suite, case) for suite in self.suites for case in suite.cases)
+
+    def fitness(self) -> list[Fitness]:
+        """A score and feedback for each case, in order."""
+        return [_fitness(case) for _, case in self.cases()]
+
+
+def _fitness(case: CaseResult) -> Fitness:
+    trial = next((trial for trial in case.trials if trial.outcome == case.outcome), None)
+    lines = [f"Not graded ({case.cause}): {case.message}"] if case.outcome == "ungraded" else []
+    if trial:
+        lines += [f"{each.name} ({each.outcome}): {each.feedback}" for each in trial.assertions]
+    output = trial.output if trial else None
+    return Fitness(case.id, case.score or 0.0, "\n".join(lines), case.input, output)
+
+
+@dataclass(frozen=True, slots=True)
+class Matchup:
+    """One case in two reports. A side is null where that report lacks the case."""
+
+    suite: str
+    case_id: str
+    a: CaseResult | None
+    b: CaseResult | None
+    winner: Literal["a", "b", "tie"] | None
+    """Null when they are not comparable."""
+    reason: str

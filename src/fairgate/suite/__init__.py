@@ -1,0 +1,1 @@
+"""Cases, an agent and assertions, ready to run."""

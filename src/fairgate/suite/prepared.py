@@ -1,0 +1,208 @@
+"""Suites with every default, name, value and fingerprint settled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from fairgate.agents.base import Agent
+from fairgate.assertions.base import Assertion, Inherited
+from fairgate.model.errors import Source, UsageError
+from fairgate.model.evals import AssertionSpec, CaseSpec, Rules, SuiteSpec
+from fairgate.model.patterns import compile_selector
+from fairgate.model.results import COMPLETED
+from fairgate.model.values import MISSING, fingerprint
+from fairgate.suite.case import Case, Conversation
+
+GOAL_REACHED = "goal_reached"
+
+
+@dataclass(slots=True)
+class Check:
+    """An assertion as it applies to one case."""
+
+    assertion: Assertion
+    name: str
+    value: Any
+    fingerprint: str
+
+    def spec(self) -> AssertionSpec:
+        assertion = self.assertion
+        settings = assertion.settings()
+        if self.fingerprint != assertion.fingerprint:
+            settings["value"] = self.value
+        strict = assertion.policy == "strict"
+        return AssertionSpec(
+            self.name, assertion.kind, self.fingerprint, assertion.required, strict, settings
+        )
+
+
+@dataclass(slots=True)
+class PreparedCase:
+    case: Case
+    fingerprint: str
+    timeout: float
+    checks: Sequence[Check]
+    conversation: Conversation | None
+
+
+@dataclass(slots=True)
+class PreparedSuite:
+    name: str
+    agent: Agent
+    cases: Sequence[PreparedCase]
+    rules: Rules
+    concurrency: int
+    source: Source | None
+
+    def spec(self) -> SuiteSpec:
+        specs: dict[int, AssertionSpec] = {}
+
+        def spec_of(check: Check) -> AssertionSpec:
+            return specs.get(id(check)) or specs.setdefault(id(check), check.spec())
+
+        cases = [
+            CaseSpec(
+                each.case.id,
+                each.fingerprint,
+                each.case.input,
+                each.case.expected,
+                each.case.options,
+                each.timeout,
+                [spec_of(check) for check in each.checks],
+                each.case.source,
+            )
+            for each in self.cases
+        ]
+        agent = self.agent
+        agent_rules = {
+            "errors": agent.errors,
+            "tool_error_pattern": agent.tool_error_pattern,
+            "trace": agent.trace and dict(agent.trace),
+        }
+        return SuiteSpec(self.name, self.rules, cases, agent_rules)
+
+
+def prepare_cases(
+    suite: str,
+    cases: Sequence[Case],
+    assertions: Sequence[Assertion],
+    inherited: Inherited,
+    timeout: float,
+    source: Source | None,
+) -> list[PreparedCase]:
+    if not cases:
+        raise UsageError(f"suite `{suite}` has no cases", source)
+    checks = _Checks(assertions, inherited)
+    prepared: dict[str, PreparedCase] = {}
+    for case in cases:
+        try:
+            if not isinstance(case.id, str) or not case.id.strip():
+                raise ValueError("its id should be text that is not blank")
+            if twin := prepared.get(case.id):
+                first = f" (first at {twin.case.source})" if twin.case.source else ""
+                raise ValueError(f"its id is used twice in suite `{suite}`{first}")
+            if case.timeout is not None and not 0 < case.timeout < 2**31:
+                raise ValueError("its timeout should be a positive number of seconds")
+            prepared[case.id] = PreparedCase(
+                case,
+                _case_fingerprint(case),
+                case.timeout or timeout,
+                checks.of(case),
+                _with_model(case.conversation, inherited),
+            )
+        except ValueError as error:
+            raise UsageError(f"case `{case.id}`: {error}", case.source or source) from None
+    return list(prepared.values())
+
+
+def _case_fingerprint(case: Case) -> str:
+    parts = [case.input, [] if case.expected is MISSING else [case.expected], dict(case.options)]
+    if talk := case.conversation:
+        parts.append([talk.turns, talk.persona, talk.goal, talk.max_turns])
+    return fingerprint(*parts)
+
+
+def _with_model(conversation: Conversation | None, inherited: Inherited) -> Conversation | None:
+    if not conversation or conversation.turns or conversation.model:
+        return conversation
+    if not inherited.judge:
+        raise ValueError("a simulated user needs a `model`, or a top-level `judge`")
+    return conversation.replace(model=inherited.judge)
+
+
+class _Checks:
+    """Makes each case's checks, sharing whatever does not depend on the case."""
+
+    def __init__(self, common: Sequence[Assertion], inherited: Inherited) -> None:
+        self._common = common
+        self._inherited = inherited
+        self._settled: dict[int, Assertion] = {}
+        self._names: dict[tuple[tuple[str, str | None], ...], list[str]] = {}
+        self._shared: dict[tuple[int, str], Check] = {}
+
+    def of(self, case: Case) -> list[Check]:
+        assertions = [self._settle(each) for each in (*self._common, *case.assertions)]
+        labels = tuple((each.kind, each.name) for each in assertions)
+        if labels not in self._names:
+            self._names[labels] = _unique_names(labels)
+        names = self._names[labels]
+        return [self._check(each, name, case) for each, name in zip(assertions, names, strict=True)]
+
+    def _settle(self, assertion: Assertion) -> Assertion:
+        if settled := self._settled.get(id(assertion)):
+            return settled
+        if not isinstance(assertion, Assertion):
+            raise ValueError(f"{assertion!r} is not an assertion; wrap a function in `Scorer`")
+        if assertion.from_ and (assertion.value is not MISSING or not assertion.takes_value):
+            raise ValueError(f"`{assertion.kind}` has no use for `from`, since it needs no value")
+        try:
+            settled = self._settled[id(assertion)] = assertion.inherit(self._inherited)
+        except ValueError as error:
+            raise ValueError(f"`{assertion.kind}` {error}") from None
+        return settled
+
+    def _check(self, assertion: Assertion, name: str, case: Case) -> Check:
+        selector = assertion.from_
+        if assertion.value is not MISSING or not assertion.takes_value or callable(selector):
+            key = (id(assertion), name)
+            if key not in self._shared:
+                self._shared[key] = Check(assertion, name, assertion.value, assertion.fingerprint)
+            return self._shared[key]
+        if selector:
+            value = compile_selector(selector).search(case.as_json())
+            if value is None:
+                raise ValueError(f"`{name}` finds nothing at `from: {selector}`")
+            # The case's own fingerprint leaves out its metadata, which `from` can read.
+            digest = fingerprint(assertion.fingerprint, value)
+        elif case.expected is MISSING:
+            raise ValueError(f"`{name}` has no value, and the case has no `expected` to take")
+        else:
+            value, digest = case.expected, assertion.fingerprint
+        try:
+            return Check(assertion, name, assertion.parse_value(value), digest)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise ValueError(f"`{name}` cannot use `{selector or 'expected'}`: {reason}") from None
+
+
+def _unique_names(labels: Sequence[tuple[str, str | None]]) -> list[str]:
+    """Unnamed assertions of one kind are numbered: `contains`, `contains 2`."""
+    taken = {COMPLETED, GOAL_REACHED}
+    for _, name in labels:
+        if name is not None:
+            if not name.strip() or name in taken:
+                raise ValueError(f"the assertion name `{name}` is blank, built in or used twice")
+            taken.add(name)
+    seen: Counter[str] = Counter()
+    names = []
+    for kind, name in labels:
+        if name is None:
+            while name is None or name in taken:
+                seen[kind] += 1
+                name = kind if seen[kind] == 1 else f"{kind} {seen[kind]}"
+            taken.add(name)
+        names.append(name)
+    return names

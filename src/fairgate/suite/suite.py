@@ -1,0 +1,100 @@
+"""A suite: the one object that the manifest, the Python API and the Action all build."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field, PrivateAttr, SkipValidation
+
+from fairgate.agents.base import Agent
+from fairgate.agents.function import FunctionAgent
+from fairgate.assertions.base import Assertion, Inherited
+from fairgate.llm.models import Model
+from fairgate.model.errors import Source
+from fairgate.model.evals import Policy, Rules
+from fairgate.model.settings import Duration, PositiveCount, Settings, Share, Text
+from fairgate.suite.case import Case
+from fairgate.suite.prepared import PreparedSuite, prepare_cases
+
+
+class Require(Settings):
+    """Suite-wide required assertions, over graded cases."""
+
+    min_pass_rate: Share | None = Field(default=None, description="The least share that passes.")
+    max_score_drop: Share | None = Field(
+        default=None, description="How far the mean score may fall below the baseline's."
+    )
+
+
+class SuiteSettings(Settings):
+    """What a suite has both in a manifest and in Python."""
+
+    name: Text = Field(min_length=1, description="The suite's name in reports.")
+    timeout: Duration = Field(default=30, description="For each case, its grading included.")
+    concurrency: PositiveCount = Field(default=1, description="How many cases run at once.")
+    trials: PositiveCount = Field(default=1, description="How often each case runs.")
+    threshold: Share | None = Field(
+        default=None, description="For every scored assertion without its own. Default: 0.7."
+    )
+    details: Literal["full", "none"] = Field(
+        default="full",
+        description="`none` keeps inputs and outputs out of comments, checks and baselines.",
+    )
+    policy: Policy = Field(
+        default="strict",
+        description="`strict`: any required failure blocks. `regression`: only a real drop does.",
+    )
+    baseline_trials: PositiveCount = Field(
+        default=8, description="Under `regression`: how often `record` runs each case."
+    )
+    max_runs: PositiveCount | None = Field(
+        default=None,
+        description="Under `regression`: a pull request's most agent runs. Default: 6 a case + 40.",
+    )
+    min_graded: Share = Field(
+        default=0, description="The check blocks when a smaller share of the cases is graded."
+    )
+    require: Require | None = Field(default=None, description="Suite-wide required assertions.")
+
+    def rules(self) -> Rules:
+        return Rules(
+            self.policy,
+            self.trials,
+            self.baseline_trials,
+            self.max_runs,
+            self.min_graded,
+            self.require.min_pass_rate if self.require else None,
+            self.require.max_score_drop if self.require else None,
+            self.details,
+        )
+
+    def prepare(
+        self,
+        agent: Agent,
+        cases: Sequence[Case],
+        assertions: Sequence[Assertion],
+        inherited: Inherited,
+        source: Source | None = None,
+    ) -> PreparedSuite:
+        """Settle what each case checks. Raises `UsageError`, at the case's or the suite's line."""
+        prepared = prepare_cases(self.name, cases, assertions, inherited, self.timeout, source)
+        return PreparedSuite(self.name, agent, prepared, self.rules(), self.concurrency, source)
+
+
+class Suite(SuiteSettings):
+    """Cases, an agent and assertions. Mistakes in them are raised here, before anything runs."""
+
+    agent: Any
+    """An `Agent`, a callable, or an object with `run`."""
+    cases: SkipValidation[Sequence[Case]]
+    assertions: SkipValidation[Sequence[Assertion]] = ()
+    judge: Model | None = None
+    _prepared: PreparedSuite = PrivateAttr()
+
+    def model_post_init(self, context: Any, /) -> None:
+        agent = self.agent if isinstance(self.agent, Agent) else FunctionAgent(function=self.agent)
+        inherited = Inherited(self.threshold, self.judge)
+        self._prepared = self.prepare(agent, self.cases, self.assertions, inherited)
+
+    @property
+    def prepared(self) -> PreparedSuite:
+        return self._prepared
