@@ -15,6 +15,8 @@ class ToolCall:
     denied: bool = False
     failed: bool = False
     """Settled when the call is read, so that it holds after the result is dropped."""
+    pending: bool = False
+    """Messages or events show the call and no result: it has neither failed nor succeeded."""
 
     def as_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__}

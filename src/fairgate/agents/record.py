@@ -1,0 +1,106 @@
+"""Turn what an agent replied into a run."""
+
+import inspect
+from typing import Any
+
+from fairgate.agents.base import Agent, TraceBounds
+from fairgate.agents.fields import Fields, Malformed, amount, error_text, objects, read_usage
+from fairgate.agents.trace import mark_errors, read_call, within_bounds
+from fairgate.agents.transcript import Transcript, read_events, read_messages
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run, total_usage
+from fairgate.process.searching import Search, searching
+
+PATTERN_SECONDS = 1.0
+
+_DEFAULT_BOUNDS = TraceBounds.model_construct()
+_UNEXPLAINED = {"error": "the agent reported an error", "stopped": "the agent stopped early"}
+
+
+def is_record(reply: Any) -> bool:
+    """Whether a reply describes a run. Any other value is the output itself."""
+    return isinstance(reply, dict) and (
+        "output" in reply or "messages" in reply or "events" in reply
+    )
+
+
+def read_reply(reply: Any, agent: Agent) -> Run:
+    """Raises `Ungraded` if the agent says that it was unavailable."""
+    if not is_record(reply):
+        return Run(reply)
+    try:
+        return _read(reply, agent, Search(PATTERN_SECONDS))
+    except TimeoutError:
+        raise Ungraded("`tool_error_pattern` ran out of time", "timeout") from None
+
+
+async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
+    """`read_reply` for the event loop, which a slow `tool_error_pattern` does not hold up."""
+    if not is_record(reply):
+        return Run(reply)
+    run = searching(lambda search: _read(reply, agent, search), context)
+    return await run if inspect.isawaitable(run) else run
+
+
+def _read(record: Fields, agent: Agent, search: Search) -> Run:
+    if record.get("status") == "unavailable":
+        reason = error_text(record.get("error")) or "the agent reported that it is unavailable"
+        raise Ungraded(reason, "unavailable")
+    try:
+        run = _read_record(record, agent.trace or _DEFAULT_BOUNDS)
+    except Malformed as problem:
+        error = (
+            f"the agent's run record is malformed: {problem}. "
+            'If this object is the answer itself, reply {"output": <the object>}.'
+        )
+        return Run(record.get("output"), "error", error, trace_complete=False, refused=True)
+    if agent.tool_error_pattern is not None:
+        mark_errors(run.tool_calls, agent.tool_error_pattern, search)
+    return run
+
+
+def _read_record(record: Fields, bounds: TraceBounds) -> Run:
+    run = Run(record.get("output"), ttft_ms=amount(record.get("ttft_ms"), "ttft_ms"))
+    run.usage = read_usage(record.get("usage"), "usage")
+    transcripts = []
+    if record.get("messages") is not None:
+        transcripts.append(read_messages(record["messages"]))
+        run.messages = record["messages"]
+    if record.get("events") is not None:
+        transcripts.append(read_events(record["events"]))
+    for read in transcripts:
+        if record.get("output") is None:
+            run.output = run.output or read.output
+        run.reasoning = run.reasoning or "\n".join(read.reasoning) or None
+        run.usage = run.usage or total_usage(read.usage)
+    _read_status(record, transcripts, run)
+    _read_trace(record, transcripts, bounds, run)
+    return run
+
+
+def _read_status(record: Fields, transcripts: list[Transcript], run: Run) -> None:
+    status = record.get("status")
+    if status not in (None, "completed", "error", "stopped"):
+        raise Malformed("status", "`completed`, `error`, `stopped` or `unavailable`")
+    failure = transcripts[-1].failure if transcripts else None
+    error = error_text(record.get("error")) or failure
+    run.status = "error" if failure else status or ("error" if error else "completed")
+    run.error = error or _UNEXPLAINED.get(run.status)
+
+
+def _read_trace(
+    record: Fields, transcripts: list[Transcript], bounds: TraceBounds, run: Run
+) -> None:
+    claimed = record.get("trace_complete")
+    if not isinstance(claimed, bool | None):
+        raise Malformed("trace_complete", "true or false")
+    # A run that failed may have died between making a call and writing it down.
+    complete = run.status == "completed" if claimed is None else claimed and run.status != "error"
+    if record.get("tool_calls") is not None:
+        calls = [read_call(*each) for each in objects(record["tool_calls"], "tool_calls")]
+    else:
+        calls = max((read.trace.calls for read in transcripts), key=len, default=[])
+        complete = complete and all(read.trace.complete for read in transcripts)
+    run.tool_calls = within_bounds(calls, bounds.max_calls, bounds.max_bytes)
+    run.trace_complete = complete and len(run.tool_calls) == len(calls)

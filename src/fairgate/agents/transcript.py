@@ -1,0 +1,135 @@
+"""Read the output and the tool calls from chat messages or from typed events."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairgate.agents.fields import Fields, Malformed, error_text, first, objects, read_usage, text
+from fairgate.agents.trace import Trace
+from fairgate.model.run import Usage
+
+_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
+_OWN_CALL_ITEMS = ("function_call", "custom_tool_call")
+_SILENT_ITEMS = ("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction")
+
+
+@dataclass(slots=True)
+class Transcript:
+    output: str = ""
+    reasoning: list[str] = field(default_factory=list)
+    trace: Trace = field(default_factory=Trace)
+    usage: list[Usage | None] = field(default_factory=list)
+    failure: str | None = None
+
+
+def read_messages(messages: Any) -> Transcript:
+    """OpenAI chat messages, Anthropic messages or OpenAI Responses items.
+
+    The output is the last text of the assistant's last turn, and never that of an earlier turn.
+    """
+    read = Transcript()
+    user_spoke = False
+    for message, place in objects(messages, "messages"):
+        role = message.get("role")
+        if role == "assistant":
+            said = _read_assistant(message, place, read)
+            if said.strip() or user_spoke:
+                read.output = said
+            user_spoke = False
+        elif role == "user":
+            answered = _read_results(message.get("content"), place, read.trace)
+            user_spoke = user_spoke or not answered
+            read.trace.round += 1
+        elif role in ("tool", "function"):
+            read.trace.result(message, place)
+            read.trace.round += 1
+        elif role not in ("system", "developer"):
+            _read_item(message, place, read)
+    return read
+
+
+def _read_assistant(message: Fields, place: str, read: Transcript) -> str:
+    content = first(message, "content", "refusal")
+    said = [content] if isinstance(content, str) else []
+    for block, at in objects(None if said else content, f"{place}.content"):
+        kind = text(block.get("type"), f"{at}.type")
+        if kind in ("text", "output_text", "refusal"):
+            said.append(text(first(block, "text", "refusal"), f"{at}.text"))
+        elif kind in ("thinking", "reasoning"):
+            _note_reasoning(first(block, "thinking", "reasoning", "text"), read)
+        elif kind in _CALL_BLOCKS:
+            read.trace.call(block, at)
+        elif kind.endswith("tool_result"):
+            read.trace.result(block, at)
+        elif "tool" in kind:
+            raise Malformed(f"{at}.type", "`tool_use` for a tool call")
+    _note_reasoning(first(message, "reasoning_content", "reasoning"), read)
+    for call, at in objects(message.get("tool_calls"), f"{place}.tool_calls"):
+        read.trace.call(call, at)
+    if isinstance(call_of_old := message.get("function_call"), dict):
+        read.trace.call(call_of_old, f"{place}.function_call")
+    return _without_thinking("".join(said), read)
+
+
+def _read_results(content: Any, place: str, trace: Trace) -> bool:
+    """Anthropic sends tool results as the user's messages. Says whether this was one."""
+    answered = False
+    for block, at in objects(content if isinstance(content, list) else None, f"{place}.content"):
+        if block.get("type") == "tool_result":
+            trace.result(block, at)
+            answered = True
+    return answered
+
+
+def _read_item(item: Fields, place: str, read: Transcript) -> None:
+    kind = str(item.get("type"))
+    if kind in _OWN_CALL_ITEMS:
+        read.trace.call(item, place)
+    elif kind.endswith("_call"):
+        # A tool that the provider runs itself has no name, and no result but its status.
+        call = read.trace.call({"name": kind.removesuffix("_call"), **item}, place)
+        call.pending = call.pending and ("call_id" in item or item.get("status") != "completed")
+    elif kind.endswith("_call_output"):
+        read.trace.result(item, place)
+        read.trace.round += 1
+    elif kind == "reasoning":
+        for part, _ in objects(item.get("summary"), f"{place}.summary"):
+            _note_reasoning(part.get("text"), read)
+    elif kind not in _SILENT_ITEMS:
+        raise Malformed(f"{place}.role", "`system`, `user`, `assistant` or `tool`")
+
+
+def _note_reasoning(thought: Any, read: Transcript) -> None:
+    if thought and isinstance(thought, str):
+        read.reasoning.append(thought)
+
+
+def _without_thinking(said: str, read: Transcript) -> str:
+    if not said.lstrip().startswith("<think>"):
+        return said
+    thought, _, answer = said.lstrip().removeprefix("<think>").partition("</think>")
+    _note_reasoning(thought.strip(), read)
+    return answer.lstrip()
+
+
+def read_events(events: Any) -> Transcript:
+    """Events of other types are passed over. The output is all that the messages say."""
+    read = Transcript()
+    said = []
+    for event, place in objects(events, "events"):
+        kind = text(event.get("type"), f"{place}.type").rpartition(".")[2].replace("-", "_")
+        # Beside `data`, an `id` names the event and not a call.
+        fields = event["data"] if isinstance(event.get("data"), dict) else event
+        if kind == "message" and fields.get("role") in (None, "assistant"):
+            said.append(text(first(fields, "delta", "text") or "", f"{place}.text"))
+        elif kind == "reasoning":
+            _note_reasoning(first(fields, "delta", "text"), read)
+        elif kind == "tool_call":
+            read.trace.call(fields, place)
+        elif kind == "tool_result":
+            read.trace.result(fields, place)
+        elif kind == "usage":
+            read.usage.append(read_usage(fields.get("usage", fields), place))
+        elif kind == "run_failed":
+            read.failure = error_text(first(fields, "error", "message")) or "the run failed"
+    read.output = _without_thinking("".join(said), read)
+    return read

@@ -1,0 +1,169 @@
+"""Assertions on the output as text."""
+
+import json
+from collections.abc import Awaitable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from fairgate.assertions.base import BARE, Grade, Grading, register
+from fairgate.assertions.output import OutputAssertion, listed, parse_json
+from fairgate.model.patterns import Pattern, compile_selector
+from fairgate.model.settings import Text
+from fairgate.model.values import as_text, same
+from fairgate.process.searching import Search, searching
+
+IgnoreCase = Annotated[bool, Field(description="Treat capital and small letters alike.")]
+
+
+@register
+class Equals(OutputAssertion):
+    """The output is exactly this value."""
+
+    kind: ClassVar[str] = "equals"
+
+    value: Any = Field(default=BARE, kw_only=False, description="The expected text or JSON value.")
+    ignore_case: IgnoreCase = False
+
+    def check(self, expected: Any, actual: Any, grading: Grading) -> Grade:
+        if _equal(expected, actual, self.ignore_case):
+            return Grade(True, "is the expected value")
+        feedback = f"{self.subject} is not the expected value"
+        if isinstance(actual, str):
+            if _equal(expected, actual.strip(), self.ignore_case):
+                feedback += ": it has extra whitespace around it"
+            elif _equal(expected, actual, ignore_case=True):
+                feedback += ": it differs only in case"
+        return Grade(False, feedback, detail={"expected": expected})
+
+    def selected_null(self, expected: Any, grading: Grading) -> bool:
+        # JMESPath gives null for a missing field too, so look again with real nulls marked.
+        return callable(self.actual) or (
+            compile_selector(str(self.actual)).search(_mark_nulls(grading.run.as_json())) is ...
+        )
+
+
+def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
+    if isinstance(actual, str):
+        if isinstance(expected, dict | list | tuple):
+            return same(expected, parse_json(actual))
+        typed = as_text(expected)
+        return typed == actual or (ignore_case and typed.casefold() == actual.casefold())
+    # A CSV cell is always text, whatever it stands for.
+    return same(parse_json(expected) if isinstance(expected, str) else expected, actual)
+
+
+def _mark_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _mark_nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mark_nulls(item) for item in value]
+    return ... if value is None else value
+
+
+class _Substrings(OutputAssertion):
+    ignore_case: IgnoreCase = False
+
+    def _sift(self, expected: str | list[str], actual: Any, present: bool) -> list[str]:
+        """The expected texts that are present, or else those that are absent."""
+        text = _searchable(actual)
+        if self.ignore_case:
+            text = text.casefold()
+        kept = []
+        for part in [expected] if isinstance(expected, str) else expected:
+            needle = part.casefold() if self.ignore_case else part
+            found = needle in text or (not isinstance(actual, str) and _escaped(needle) in text)
+            if found == present:
+                kept.append(part)
+        return kept
+
+
+@register
+class Contains(_Substrings):
+    """The output contains this text, or each of these."""
+
+    kind: ClassVar[str] = "contains"
+
+    value: Text | list[Text] = Field(
+        default=BARE, kw_only=False, description="The text to find, or a list of texts to find."
+    )
+
+    def check(self, expected: str | list[str], actual: Any, grading: Grading) -> Grade:
+        if missing := self._sift(expected, actual, present=False):
+            score = 0 if isinstance(expected, str) else 1 - len(missing) / len(expected)
+            feedback = f"{self.subject} does not contain {listed(missing, grading)}"
+            return Grade(False, feedback, score)
+        return Grade(True, "contains the expected text")
+
+    def settled(self, expected: Any, actual: Any) -> bool:
+        return not self._sift(expected, actual, present=False)
+
+
+@register
+class NotContains(_Substrings):
+    """The output does not contain this text, or any of these."""
+
+    kind: ClassVar[str] = "not_contains"
+
+    value: Text | list[Text] = Field(
+        default=BARE, kw_only=False, description="The text that must not appear, or a list of them."
+    )
+
+    def check(self, expected: str | list[str], actual: Any, grading: Grading) -> Grade:
+        if found := self._sift(expected, actual, present=True):
+            return Grade(False, f"{self.subject} contains {listed(found, grading)}")
+        return Grade(True, "does not contain the forbidden text")
+
+    def settled(self, expected: Any, actual: Any) -> bool:
+        return bool(self._sift(expected, actual, present=True))
+
+
+@register
+class Regex(OutputAssertion):
+    """A regular expression matches somewhere in the output."""
+
+    kind: ClassVar[str] = "regex"
+
+    value: Pattern = Field(
+        default=BARE, kw_only=False, description="A regular expression, in Python's syntax."
+    )
+    ignore_case: IgnoreCase = False
+
+    def check(self, expected: str, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
+        def match(search: Search) -> Grade:
+            if search(expected, _searchable(actual), self.ignore_case):
+                return Grade(True, "matches the pattern")
+            return Grade(False, f"{self.subject} does not match `{grading.quote(expected)}`")
+
+        return searching(match, grading.context)
+
+
+@register
+class NonEmpty(OutputAssertion):
+    """The output is not null, blank, or an empty list or object."""
+
+    kind: ClassVar[str] = "non_empty"
+    takes_value: ClassVar[bool] = False
+
+    value: Literal[True] = Field(default=BARE, kw_only=False, description="Needs no value.")
+
+    def check(self, expected: Any, actual: Any, grading: Grading) -> Grade:
+        if _is_empty(actual):
+            return Grade(False, f"{self.subject} is empty")
+        return Grade(True, "is not empty")
+
+    def settled(self, expected: Any, actual: Any) -> bool:
+        return not _is_empty(actual)
+
+
+def _is_empty(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else value in (None, [], (), {})
+
+
+def _searchable(actual: Any) -> str:
+    return "" if actual is None else as_text(actual)
+
+
+def _escaped(text: str) -> str:
+    """Text as it reads inside a JSON string."""
+    return json.dumps(text, ensure_ascii=False)[1:-1]
