@@ -52,11 +52,14 @@ class Resources:
     in_container: bool = False
     """Whether this is the Action's container, which lacks the runner's tools and `localhost`."""
     _open: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _close_first: list[Closeable] = field(default_factory=list, init=False, repr=False)
+    _close_last: list[Closeable] = field(default_factory=list, init=False, repr=False)
 
-    def shared(self, key: Hashable, create: Callable[[], C]) -> C:
+    def shared(self, key: Hashable, create: Callable[[], C], *, closes_last: bool = False) -> C:
         """The run's one client or pool for `key`, closed when the run ends."""
         if key not in self._open:
             self._open[key] = create()
+            (self._close_last if closes_last else self._close_first).append(self._open[key])
         shared: C = self._open[key]
         return shared
 
@@ -86,6 +89,8 @@ class Resources:
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
-            async with anyio.create_task_group() as closing:
-                while self._open:
-                    closing.start_soon(self._open.popitem()[1].aclose)
+            for stage in (self._close_first, self._close_last):
+                async with anyio.create_task_group() as closing:
+                    while stage:
+                        closing.start_soon(stage.pop().aclose)
+        self._open.clear()

@@ -8,6 +8,7 @@ from fairgate.model.case import Context
 from fairgate.model.patterns import Pattern
 from fairgate.model.run import Run
 from fairgate.model.settings import Duration, PositiveCount, Settings, Text
+from fairgate.model.values import MISSING
 from fairgate.resources import Resources
 
 Argv = Annotated[list[Text], Field(min_length=1)]
@@ -73,6 +74,11 @@ class Agent(Settings):
     )
     trace: TraceBounds | None = Field(default=None, description="Bounds on the tool trace.")
 
+    def __init__(self, target: Any = MISSING, /, **options: Any) -> None:
+        if target is not MISSING:
+            options[self.kind] = target
+        super().__init__(**options)
+
     def open_slot(self, resources: Resources) -> Slot:
         """A new slot. Whatever needs closing is kept in `resources.shared`. Raises `Ungraded`
         for an unset `${NAME}`."""
@@ -81,6 +87,10 @@ class Agent(Settings):
     def address(self) -> str | None:
         """The URL that it is reached at, if any, before `${NAME}` is filled in."""
         return None
+
+    def session_owner(self) -> object:
+        """The thing whose sessions these are. Two runs cannot share one of its sessions."""
+        return self
 
 
 KINDS: dict[str, type[Agent]] = {}

@@ -94,6 +94,9 @@ class Assertion(Settings):
         """Grade a run. `expected` is the value, wherever it came from, already validated."""
         raise NotImplementedError
 
+    async def warm_up(self, resources: Resources) -> None:
+        """Do slow set-up before the first case, so that it counts against no deadline."""
+
     def inherit(self, suite: Inherited) -> Self:
         """A copy with the suite's settings filled in. Raises `ValueError` if one is lacking."""
         return self

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from fairgate.model.values import as_text
@@ -40,6 +40,18 @@ def _seconds(value: Any) -> Any:
 def _spelling(value: Any) -> Any:
     return as_text(value) if isinstance(value, int | float) else value
 
+
+def _import_path(value: str) -> str:
+    if re.fullmatch(r"[\w.]+:[\w.]+", value) and ".py:" not in value:
+        return value
+    if "${" in value:
+        return value
+    meant = re.sub(r"\.py(?=:|$)", "", value).removeprefix("./").replace("/", ".")
+    hint = f"`{meant}`" if re.fullmatch(r"[\w.]+:[\w.]+", meant) else "`support.agent:answer`"
+    raise ValueError(f"should be `module:name`, such as {hint}")
+
+
+ImportPath = Annotated[str, AfterValidator(_import_path)]
 
 Text = Annotated[
     str, BeforeValidator(_spelling), WithJsonSchema({"type": ["string", "number", "boolean"]})

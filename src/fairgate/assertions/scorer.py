@@ -1,0 +1,149 @@
+"""The user's own scoring function."""
+
+import ast
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
+from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run
+from fairgate.model.settings import Function, ImportPath
+from fairgate.model.values import MISSING, fingerprint
+from fairgate.process import functions
+from fairgate.resources import Resources
+
+
+@register
+class Scorer(Scored):
+    """A `function(case, run)` that returns a bool, a score, or `{"score", "pass", "feedback"}`."""
+
+    kind = "python"
+    takes_value = False
+
+    value: ImportPath | Function = Field(
+        default=BARE, kw_only=False, description="The function, as `module:name`."
+    )
+    interpreter: str | None = Field(
+        default=None, description="The Python to run it in. Default: the agent's."
+    )
+    scorer: SkipJsonSchema[str | None] = None
+    """A digest of the function's source, filled in from the file."""
+
+    def inherit(self, suite: Inherited) -> Self:
+        target: object = self.value
+        if target is MISSING:
+            raise ValueError("needs a function, as `python: module:name`")
+        digest = source_digest(target, suite) if isinstance(target, str) else None
+        interpreter = self.interpreter or suite.interpreter
+        return super().inherit(suite).replace(interpreter=interpreter, scorer=digest)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().settings().items() if name != "interpreter"}
+
+    async def warm_up(self, resources: Resources) -> None:
+        await functions.preload(self.value, resources, self.interpreter)
+
+    async def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade:
+        arguments = [grading.case, with_output(grading.run, actual)]
+        try:
+            answer = await functions.call(
+                self.value,
+                arguments,
+                grading.context,
+                grading.resources,
+                interpreter=self.interpreter,
+            )
+        except functions.CallError as error:
+            raise Ungraded(f"the scorer raised {error.summary}\n{error.traceback}") from None
+        except Ungraded as fault:
+            raise Ungraded(fault.message, "scorer") from None
+        try:
+            return read_score(answer, self.pass_mark)
+        except ValueError as error:
+            raise Ungraded(f"the scorer returned {grading.quote(answer)}: {error}") from None
+
+
+def with_output(run: Run, output: Any) -> Run:
+    """The run with what `actual` selected as its output."""
+    if output is run.output:
+        return run
+    return Run(**{name: getattr(run, name) for name in Run.__slots__} | {"output": output})
+
+
+def read_score(answer: Any, threshold: float) -> Grade:
+    """Raises `ValueError` for a malformed answer, and `Ungraded` for one that says it is."""
+    if isinstance(answer, Ungraded):
+        raise answer
+    if hasattr(answer, "dtype"):  # NumPy's own booleans and numbers
+        answer = answer.tolist()
+    if not isinstance(answer, Mapping):
+        answer = {"pass" if isinstance(answer, bool) else "score": answer}
+    passed, score, feedback = (answer.get(key) for key in ("pass", "score", "feedback"))
+    if reason := answer.get("ungraded"):
+        said = reason if isinstance(reason, str) else feedback
+        raise Ungraded(str(said or "the scorer declared this run ungraded"))
+    if unknown := answer.keys() - {"pass", "score", "feedback", "detail", "ungraded"}:
+        raise ValueError(f"`{min(map(str, unknown))}` is not `score`, `pass` or `feedback`")
+    if not isinstance(passed, bool | None) or not isinstance(feedback, str | None):
+        raise ValueError("`pass` should be true or false, and `feedback` should be text")
+    if score is None and passed is not None:
+        verdict = "the scorer passed it" if passed else "the scorer failed it"
+        return Grade(passed, feedback or verdict, detail=answer.get("detail"))
+    if isinstance(score, bool) or not isinstance(score, Real) or not 0 <= float(score) <= 1:
+        raise ValueError("a score should be a number from 0 to 1")
+    score = float(score)
+    if score < threshold:
+        shortfall = f"scored {score:g}, under the threshold of {threshold:g}"
+        feedback = f"{feedback} ({shortfall})" if feedback else shortfall
+    verdict = "the scorer failed it" if passed is False else f"scored {score:g}"
+    passes = score >= threshold and passed is not False
+    return Grade(passes, feedback or verdict, score, answer.get("detail"))
+
+
+def source_digest(target: str, suite: Inherited) -> str | None:
+    """A digest of a function and of what it uses from its own module.
+
+    The whole file would not do: the agent may live there too, and an edit to the agent would
+    then pass for an edit to the evals. Comments and layout do not count.
+    """
+    module, _, name = target.partition(":")
+    stem = module.replace(".", "/")
+    places = (f"{root}{stem}{end}" for root in ("", "src/") for end in (".py", "/__init__.py"))
+    source = next((text for place in places if (text := suite.read_file(place))), None)
+    if source is None:
+        return None
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError):
+        return fingerprint(source.decode(errors="replace"))
+    wanted, used = [name.partition(".")[0]], set[int]()
+    for needed in wanted:
+        for index, statement in enumerate(statements):
+            if index not in used and needed in _defined_by(statement):
+                used.add(index)
+                names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+                wanted += sorted(names.difference(wanted))
+    return fingerprint([_shape(statements[index]) for index in sorted(used)])
+
+
+def _defined_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return set()
+    nodes = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    return {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
+
+
+def _shape(node: Any) -> Any:
+    """Unlike `ast.dump`, the same in every Python version, since empty fields are left out."""
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if isinstance(node, ast.AST):
+        fields = {name: _shape(value) for name, value in ast.iter_fields(node) if value}
+        return [type(node).__name__, fields]
+    return [_shape(item) for item in node] if isinstance(node, list) else node

@@ -1,0 +1,62 @@
+"""A command that checks what a run really did."""
+
+import json
+from typing import Annotated, Any, Self
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited, register
+from fairgate.assertions.scorer import with_output
+from fairgate.model.errors import Ungraded
+from fairgate.model.settings import Text
+from fairgate.model.values import MISSING, fingerprint
+from fairgate.process.commands import Command, explain_failure
+
+_TRACEBACK = "Traceback (most recent call last):"
+
+
+@register
+class Verify(Assertion):
+    """A command that gets the case and the run as JSON on stdin. Exit 0 passes, and 1 fails."""
+
+    kind = "verify"
+
+    value: Annotated[list[Text], Field(min_length=1)] = Field(
+        default=BARE, kw_only=False, description="The program and its arguments."
+    )
+    scorer: SkipJsonSchema[str | None] = None
+    """A digest of the script that it runs, filled in from the file."""
+
+    def inherit(self, suite: Inherited) -> Self:
+        argv: Any = self.value
+        # Only the script counts: a later argument may name a file that the agent writes.
+        scripts = [] if argv is MISSING else [word for word in argv[:2] if _is_script(word)]
+        sources = [text.decode(errors="replace") for p in scripts if (text := suite.read_file(p))]
+        return self.replace(scorer=fingerprint(sources)) if sources else self
+
+    async def grade(self, expected: list[str], actual: Any, grading: Grading) -> Grade:
+        run = with_output(grading.run, actual)
+        stdin = json.dumps({"case": grading.case.as_json(), "run": run.as_json()}, default=str)
+        try:
+            ended = await Command(expected, grading.context, grading.resources).communicate(stdin)
+            said = ended.stdout.strip() and grading.quote(ended.stdout.strip(), 1000)
+            if ended.code == 0:
+                return Grade(True, said or "the command confirmed the run's effect")
+            failure = explain_failure(expected[0], ended.code, ended.stderr, grading.resources)
+        except Ungraded as fault:
+            raise Ungraded(fault.message, "scorer") from None
+        if ended.code != 1 or _crashed(ended.stderr):
+            raise Ungraded(failure, "scorer")
+        return Grade(False, said or failure)
+
+
+def _is_script(word: str) -> bool:
+    return word.startswith("./") or word.endswith((".py", ".sh", ".js", ".mjs", ".ts", ".rb"))
+
+
+def _crashed(stderr: str) -> bool:
+    """Python and Node also exit 1 on an uncaught error, which is no verdict unless it is an
+    assertion's."""
+    uncaught = _TRACEBACK in stderr or "\nNode.js v" in stderr
+    return uncaught and "AssertionError" not in stderr

@@ -1,0 +1,229 @@
+"""Python workers: a module is imported once, and forked for each slot where that is safe."""
+
+import asyncio
+import json
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+import fairgate.worker
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.process.children import GRACE_SECONDS, Child, Family, describe_exit, kill_group
+from fairgate.process.commands import last_words
+from fairgate.process.interpreter import find_interpreter
+from fairgate.process.outcome import Returned, raise_fault
+from fairgate.process.pipes import Log, Replies, TooLarge, write
+from fairgate.resources import Resources
+from fairgate.worker.calling import jsonable
+
+_BOOT = str(Path(fairgate.worker.__file__).with_name("boot.py"))
+_encode = json.JSONEncoder(default=jsonable, separators=(",", ":")).encode
+
+
+class Worker:
+    """A process that has the module loaded. After any `Ungraded` or cancellation it may be dead."""
+
+    def __init__(self, pool: "Pool", channel: Replies, log: Log, process: Child | int) -> None:
+        self._pool = pool
+        self.channel = channel
+        self.log = log
+        self.process = process
+        self._stopped = False
+
+    @property
+    def alive(self) -> bool:
+        return not self.channel.ended
+
+    async def call(self, name: str, arguments: Sequence[Any], context: Context) -> Returned:
+        objects = [index for index, value in enumerate(arguments) if hasattr(value, "as_json")]
+        request = {
+            "name": name,
+            "arguments": [v.as_json() if i in objects else v for i, v in enumerate(arguments)],
+            "objects": objects,
+            "context": context.as_json(),
+        }
+        try:
+            await write(self.channel.descriptor, _encode(request).encode() + b"\n")
+            reply = await self.receive("mid-run")
+        except BaseException:
+            await self.stop()
+            raise
+        if fault := reply.get("fault"):
+            raise_fault(fault, reply.get("ms"))
+        return Returned(reply["value"], reply["ms"], reply["ttft_ms"], reply["memory_kb"])
+
+    async def receive(self, when: str) -> dict[str, Any]:
+        try:
+            if line := await self.channel.line():
+                message: dict[str, Any] = json.loads(line)
+                return message
+            # Its channel closes a moment before its exit code is known.
+            ending = describe_exit(await self.stop(grace=0.2))
+            said = last_words(self.log.peek(), self._pool.resources)
+            problem = f"{ending} {when}{said}"
+        except TooLarge as error:
+            problem = f"was stopped: {error}"
+        except (ValueError, RecursionError):
+            problem = "sent a reply that cannot be read"
+        raise Ungraded(f"the Python worker {problem}", "crash")
+
+    async def stop(self, grace: float = 0) -> int:
+        """End the worker and all that it started, and give its exit code."""
+        if self._stopped:
+            return -9
+        self._stopped = True
+        if grace:
+            with anyio.move_on_after(grace, shield=True):
+                await self._hang_up()
+        self.channel.close()
+        if isinstance(self.process, Child):
+            await self.process.stop(grace)
+            code = self.process.exit_code
+        else:
+            kill_group(self.process)
+            code = await self._pool.reap(self.process)
+            self.log.close()
+        self._pool.workers.discard(self)
+        return -9 if code is None else code
+
+    async def _hang_up(self) -> None:
+        """Tell the worker to leave, and wait until it has."""
+        if self.alive:
+            with socket.socket(fileno=os.dup(self.channel.descriptor)) as end:
+                end.shutdown(socket.SHUT_WR)
+            await self.channel.until_end()
+
+
+class Pool:
+    """The workers of one module."""
+
+    def __init__(
+        self, module: str, python: str, fork: bool, timeout: float, resources: Resources
+    ) -> None:
+        self.resources = resources
+        self.workers: set[Worker] = set()
+        self._module = module
+        self._python = python
+        self._timeout = timeout
+        self._idle: list[Worker] = []
+        self._parent: Worker | None = None
+        self._asking = asyncio.Lock()
+        # A task of its own, so that no one case's deadline can cut the shared import short.
+        self._first = asyncio.create_task(self._start_first(fork))
+
+    @staticmethod
+    def of(
+        module: str,
+        resources: Resources,
+        interpreter: str | None = None,
+        *,
+        fork: bool = True,
+        timeout: float = 120,
+        role: str = "scorer",
+    ) -> "Pool":
+        return resources.shared(
+            (Pool, role, module, interpreter, fork),
+            lambda: Pool(
+                module, find_interpreter(interpreter, resources), fork, timeout, resources
+            ),
+        )
+
+    async def acquire(self) -> Worker:
+        """Raises `CallError` if the module's own code raised, and else `Ungraded`."""
+        if not self._first.done():
+            await asyncio.wait([self._first])
+        if failure := self._first.result():
+            raise failure.with_traceback(None)
+        while self._idle:
+            if (worker := self._idle.pop()).alive:
+                return worker
+            await worker.stop()
+        return await self._fork() or (await self._start(fork=False))[0]
+
+    def release(self, worker: Worker) -> None:
+        self._idle.append(worker)
+
+    async def reap(self, pid: int) -> int | None:
+        Family.of(self.resources).forget_group(pid)
+        return await self._ask("exit", b'{"reap":%d}' % pid)
+
+    async def _start_first(self, fork: bool) -> Exception | None:
+        try:
+            worker, forks = await self._start(fork)
+        except Exception as error:
+            return error
+        if forks:
+            self._parent = worker
+        else:
+            self._idle.append(worker)
+        return None
+
+    async def _start(self, fork: bool) -> tuple[Worker, bool]:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            mode = "fork" if fork else "serve"
+            argv = [self._python, "-u", _BOOT, str(theirs.fileno()), self._module, mode]
+            child = Child(argv, self.resources, pass_fds=[theirs.fileno()])
+            worker = Worker(self, Replies(ours.detach()), child.log, child)
+        self.workers.add(worker)
+        try:
+            with anyio.fail_after(self._timeout):
+                greeting = await worker.receive(f"while importing `{self._module}`")
+            if fault := greeting.get("fault"):
+                if fault["cause"] == "build":
+                    fault["summary"] += f" (with {self._python})"
+                raise_fault(fault)
+        except BaseException as error:
+            await worker.stop()
+            if isinstance(error, TimeoutError):
+                message = f"importing `{self._module}` took more than {self._timeout:g} s"
+                raise Ungraded(message, "timeout", lasting=True) from None
+            raise
+        return worker, greeting["forks"]
+
+    async def _fork(self) -> Worker | None:
+        if not self._parent:
+            return None
+        ours, theirs = socket.socketpair()
+        log, log_end = os.pipe()
+        with ours, theirs:
+            pid = await self._ask("pid", b"{}", [theirs.fileno(), log_end])
+            os.close(log_end)
+            if pid is None:
+                os.close(log)
+                return None
+            worker = Worker(self, Replies(ours.detach()), Log(log), pid)
+        Family.of(self.resources).note_group(pid)
+        self.workers.add(worker)
+        return worker
+
+    async def _ask(self, key: str, request: bytes, descriptors: Sequence[int] = ()) -> int | None:
+        """One exchange with the parent. Should it fail, workers import for themselves instead."""
+        with anyio.CancelScope(shield=True):
+            async with self._asking:
+                if not (parent := self._parent):
+                    return None
+                try:
+                    with socket.socket(fileno=os.dup(parent.channel.descriptor)) as control:
+                        socket.send_fds(control, [request], descriptors)
+                    with anyio.fail_after(2 * GRACE_SECONDS if key == "exit" else self._timeout):
+                        return int((await parent.receive("between runs"))[key])
+                except (OSError, Ungraded):
+                    self._parent = None
+                    await parent.stop()
+        return None
+
+    async def aclose(self) -> None:
+        self._first.cancel()
+        await asyncio.wait([self._first])
+        parent = self._parent
+        async with anyio.create_task_group() as stopping:
+            for worker in self.workers - {parent}:
+                stopping.start_soon(worker.stop, GRACE_SECONDS / 2)
+        if parent:
+            await parent.stop(GRACE_SECONDS / 2)
