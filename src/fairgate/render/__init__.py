@@ -1,0 +1,25 @@
+"""A concluded report in, text out. Nothing here does I/O, beyond reading its own templates."""
+
+from fairgate.render.check import Annotation, annotations, title
+from fairgate.render.junit_xml import junit
+from fairgate.render.page import html
+from fairgate.render.pull_request import Links, comment, has_news, problem_comment
+from fairgate.render.terminal import case_in_full, matchups, progress_line, terminal_summary
+from fairgate.render.text import plain
+
+__all__ = [
+    "Annotation",
+    "Links",
+    "annotations",
+    "case_in_full",
+    "comment",
+    "has_news",
+    "html",
+    "junit",
+    "matchups",
+    "plain",
+    "problem_comment",
+    "progress_line",
+    "terminal_summary",
+    "title",
+]

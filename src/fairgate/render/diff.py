@@ -1,0 +1,210 @@
+"""Short diffs of outputs and tool calls, as lines that begin with `-`, `+` or a space.
+
+`difflib` is quadratic at worst, so it sees only a window that starts at the first difference.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import compress, count, islice, zip_longest
+from operator import ne
+from typing import Any
+
+from fairgate.model.run import ToolCall
+from fairgate.model.values import MISSING, as_text, same, shorten
+from fairgate.render.figures import counted
+from fairgate.render.text import one_line
+
+WIDTH = 96
+_WINDOW = 120
+_LEAD = 32
+_VALUE_WIDTH = 60
+_FIELDS_PER_CALL = 4
+_SENTENCE_END = re.compile(r"\n|(?<=[^\d\s][.!?]) (?=\S)|(?<=[。！？])(?!\n|$)")
+
+Replace = Callable[[range, range], Iterable[str]]
+
+
+def output_diff(before: Any, after: Any, limit: int) -> list[str]:
+    """Data is compared field by field, and text sentence by sentence."""
+    old, new = _as_data(before), _as_data(after)
+    if isinstance(old, dict | list) and type(old) is type(new):
+        return _capped(_field_lines(old, new), limit)
+    return _capped(_text_lines(as_text(before), as_text(after)), limit)
+
+
+def calls_diff(before: Sequence[ToolCall], after: Sequence[ToolCall], limit: int) -> list[str]:
+    def replace(removed: range, added: range) -> Iterator[str]:
+        return _paired_calls([before[i] for i in removed], [after[i] for i in added])
+
+    old, new = list(map(_call_key, before)), list(map(_call_key, after))
+    return _capped(_hunks(old, new, lambda i: call_line(before[i]), replace, "call"), limit)
+
+
+def unmatched_diff(missing: list[ToolCall], unexpected: list[ToolCall], limit: int) -> list[str]:
+    return _capped(_paired_calls(missing[:_WINDOW], unexpected[:_WINDOW]), limit)
+
+
+def call_line(call: ToolCall, width: int = WIDTH) -> str:
+    """Such as `issue_refund(id="A17", amount=20)`."""
+    arguments = call.arguments
+    if isinstance(arguments, dict):
+        named = islice(arguments.items(), width // 4)
+        inside = ", ".join(f"{name}={_json(value)}" for name, value in named)
+    else:
+        inside = "" if arguments is None else _json(arguments)
+    name = one_line(call.name, width // 2)
+    return f"{name}({one_line(inside, width - len(name) - 2)}){_ending(call)}"
+
+
+def _ending(call: ToolCall) -> str:
+    return " [denied]" if call.denied else " [failed]" if call.failed else ""
+
+
+def _call_key(call: ToolCall) -> str:
+    return json.dumps([call.name, call.arguments, _ending(call)], sort_keys=True, default=str)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
+
+
+def _capped(lines: Iterable[str], limit: int) -> list[str]:
+    kept = list(islice(lines, limit + 1))
+    return kept if len(kept) <= limit else [*kept[: limit - 1], "  … more differences"]
+
+
+def _hunks(
+    old: Sequence[str], new: Sequence[str], show: Callable[[int], str], replace: Replace, unit: str
+) -> Iterator[str]:
+    """The changes, with one unchanged item on each side of them."""
+    if old == new:
+        return
+    start = _shared_start(old, new)
+    yield from _unchanged(range(start), show, unit, first=True, last=False)
+    ours, theirs = old[start : start + _WINDOW], new[start : start + _WINDOW]
+    steps = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+    clipped = max(len(old), len(new)) > start + _WINDOW
+    if clipped and len(steps) > 1 and steps[-1][0] != "equal":
+        steps.pop()  # It may only be where the window ends.
+    for step in steps:
+        tag, i, j, k, m = step
+        removed, added = range(start + i, start + j), range(start + k, start + m)
+        if tag == "equal":
+            yield from _unchanged(removed, show, unit, first=False, last=step is steps[-1])
+        else:
+            yield from replace(removed, added)
+    if old[removed.stop :] != new[added.stop :]:
+        yield "  … more differences"
+
+
+def _unchanged(
+    span: range, show: Callable[[int], str], unit: str, *, first: bool, last: bool
+) -> Iterator[str]:
+    leading, trailing = (span[:0] if first else span[:1]), (span[:0] if last else span[-1:])
+    hidden = len(span) - len(leading) - len(trailing)
+    if hidden < 2:
+        yield from (f"  {show(index)}" for index in span)
+        return
+    yield from (f"  {show(index)}" for index in leading)
+    yield "  …" if last else f"  … {counted(hidden, 'unchanged ' + unit)}"
+    yield from (f"  {show(index)}" for index in trailing)
+
+
+def _text_lines(before: str, after: str) -> Iterator[str]:
+    old, new = _SENTENCE_END.split(before), _SENTENCE_END.split(after)
+    if before != after and "".join(before.split()) == "".join(after.split()):
+        old, new = [_json(before)], [_json(after)]  # Quoting shows the white space.
+
+    def replace(removed: range, added: range) -> Iterator[str]:
+        pairs = zip_longest((old[i] for i in removed), (new[i] for i in added), fillvalue="")
+        shown = [_around_difference(*pair, WIDTH) for pair in islice(pairs, _WINDOW)]
+        yield from _some("-", [pair[0] for pair in shown[: len(removed)]])
+        yield from _some("+", [pair[1] for pair in shown[: len(added)]])
+
+    return _hunks(old, new, lambda index: one_line(old[index], WIDTH), replace, "line")
+
+
+def _some(sign: str, lines: Sequence[str], most: int = 5) -> Iterator[str]:
+    """A long removal must leave room for what replaced it."""
+    yield from (f"{sign} {line}" for line in lines[:most])
+    if len(lines) > most:
+        yield f"{sign} …"
+
+
+def _around_difference(old: str, new: str, width: int) -> tuple[str, str]:
+    """Both texts, cut so that their first difference is in view."""
+    shared = _shared_start(old, new)
+    if max(len(old), len(new)) > width and shared > width - _LEAD:
+        start = shared - min(_LEAD, width // 3)
+        old, new = "…" + old[start:], "…" + new[start:]
+    return one_line(old, width), one_line(new, width)
+
+
+def _differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            below = f"{path}.{key}" if path else str(key)
+            yield from _differences(old.get(key, MISSING), new.get(key, MISSING), below)
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, (left, right) in enumerate(zip_longest(old, new, fillvalue=MISSING)):
+            yield from _differences(left, right, f"{path}[{index}]")
+    elif not same(old, new):
+        yield path, old, new
+
+
+def _field_lines(old: Any, new: Any, indent: str = "") -> Iterator[str]:
+    for path, left, right in _differences(old, new):
+        spelled = ["" if value is MISSING else _json(value) for value in (left, right)]
+        values = _around_difference(spelled[0], spelled[1], _VALUE_WIDTH)
+        label = one_line(shorten(path[::-1], WIDTH // 2)[::-1])
+        yield from (
+            f"{sign} {indent}{label}: {v}" for sign, v in zip("-+", values, strict=True) if v
+        )
+
+
+def _paired_calls(removed: list[ToolCall], added: list[ToolCall]) -> Iterator[str]:
+    """Each removed call beside the added call of the same tool that is most like it."""
+    added = list(added)
+    for call in removed:
+        namesakes = [index for index, other in enumerate(added) if other.name == call.name]
+        if not namesakes:
+            yield f"- {call_line(call)}"
+            continue
+        nearest = min(namesakes[:8], key=lambda index: _distance(call, added[index]))
+        yield from _changed_call(call, added.pop(nearest))
+    yield from (f"+ {call_line(call)}" for call in added)
+
+
+def _distance(old: ToolCall, new: ToolCall) -> int:
+    return sum(1 for _ in islice(_differences(old.arguments, new.arguments), 20))
+
+
+def _changed_call(old: ToolCall, new: ToolCall) -> Iterator[str]:
+    lines = call_line(old), call_line(new)
+    named = isinstance(old.arguments, dict) and isinstance(new.arguments, dict)
+    fits = not any("…)" in line for line in lines)
+    if fits or not named or same(old.arguments, new.arguments):
+        yield from (f"- {lines[0]}", f"+ {lines[1]}")
+        return
+    kept = {k: v for k, v in new.arguments.items() if same(v, old.arguments.get(k, MISSING))}
+    yield f"  {call_line(ToolCall(new.name, kept)).removesuffix(')')}{',' if kept else ''}"
+    yield from _capped(_field_lines(old.arguments, new.arguments, "    "), 2 * _FIELDS_PER_CALL + 1)
+    if _ending(old) == _ending(new):
+        yield f"  ){_ending(new)}"
+    else:
+        yield from (f"- ){_ending(old)}", f"+ ){_ending(new)}")
