@@ -3,7 +3,6 @@
 import array
 import fcntl
 import json
-import math
 import termios
 import time
 from typing import Any
@@ -116,7 +115,7 @@ class _PersistentSlot(_CommandSlot):
     async def _reply(self, child: Child) -> tuple[Any, float]:
         """The reply and its time of arrival. Whatever else is on stdout goes to the log."""
         doubtful = None
-        with anyio.move_on_after(math.inf) as patience:
+        with anyio.CancelScope() as patience:
             while (line := await child.stdout.line()) is not None:
                 value = _parse(line.decode(errors="replace"))
                 if is_record(value):
@@ -132,7 +131,7 @@ class _PersistentSlot(_CommandSlot):
                 doubtful = value, time.perf_counter()
                 if self._sends_records is False:
                     return doubtful
-                patience.relative_deadline = _SECONDS_FOR_A_RECORD
+                patience.deadline = anyio.current_time() + _SECONDS_FOR_A_RECORD
         if doubtful and patience.cancelled_caught:
             self._sends_records = False
             return doubtful
