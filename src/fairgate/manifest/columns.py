@@ -1,0 +1,169 @@
+"""A dataset's rows, in its own column names, into cases in ours."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairgate.manifest.csv_format import read_cell
+from fairgate.manifest.kinds import is_foreign
+from fairgate.manifest.problems import Mistake, closest, listed, shown, suggest
+from fairgate.manifest.shape import CASE_KEYS
+from fairgate.model.patterns import compile_selector
+
+_DATA_KEYS = ("expected", "metadata", "options", "assert", "conversation", "timeout")
+_FOREIGN_CHECKS = re.compile(
+    r"__expected.*|__metric|__threshold|evaluators?|assertions?|scorers?|graders?|checks"
+)
+_FOREIGN_EXPECTED = re.compile(r"expected[ _-]?(output|answer|result|response|value)s?|ideal")
+
+
+@dataclass(slots=True)
+class _Plan:
+    """How to read the rows that have one set of columns."""
+
+    columns: dict[str, str]
+    """From a case's key to its column."""
+    selectors: dict[str, Any]
+    rest: list[str]
+
+
+class Columns:
+    """Applies one suite's `fields`, and keeps track of what they leave unused."""
+
+    def __init__(self, fields: Mapping[str, str | None]) -> None:
+        self._fields = fields
+        self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._found: set[str] = set()
+        self._seen: dict[str, None] = {}
+        self._named: set[str] = set()
+        """Every name that a selector mentions."""
+        self.notes: list[str] = []
+        """Warnings about the last row, for the caller to take."""
+        self._noted: set[str] = set()
+
+    def translate(self, row: dict[str, Any], header: Sequence[str]) -> dict[str, Any]:
+        """`header` is given for a table, whose cells are all text."""
+        names = tuple(header or row)
+        plan = self._plans.get(names) or self._plans.setdefault(names, self._plan(names))
+        case = {key: row[column] for key, column in plan.columns.items() if column in row}
+        for key, selector in plan.selectors.items():
+            if (value := _select(key, selector, row)) is not None:
+                case[key] = value
+                self._found.add(key)
+        if "input" not in case:
+            raise Mistake(self._no_input(names, plan))
+        if header:
+            for key in _DATA_KEYS:
+                if type(cell := case.get(key)) is str:
+                    case[key] = read_cell(cell)
+        if plan.rest and isinstance(own := case.get("metadata") or {}, dict):
+            case["metadata"] = {name: row[name] for name in plan.rest if name in row} | own
+        if type(checks := case.get("assert")) is list and any(map(is_foreign, checks)):
+            case["assert"] = [each for each in checks if not is_foreign(each)]
+            self._note(
+                "`assert` has entries in another tool's `{type, value}` form, which are unused: "
+                "nothing checks them; write them as `{contains: text}`"
+            )
+        return case
+
+    def check_all_found(self) -> None:
+        for key, field in self._fields.items():
+            if field is not None and key not in self._found:
+                message = f"`fields.{key}` finds nothing in any row{self._why(field)}"
+                raise Mistake(message, ("fields", key))
+
+    def _plan(self, names: Sequence[str]) -> _Plan:
+        self._seen |= dict.fromkeys(filter(None, names))
+        plan = _Plan({}, {}, [])
+        for key, field in self._fields.items():
+            if field is None:
+                continue
+            if column := _column(field, names):
+                plan.columns[key] = column
+                self._found.add(key)
+            elif _selector_fault(field) is None:
+                plan.selectors[key] = compile_selector(field)
+                self._named.update(_mentions(plan.selectors[key].parsed))
+        mapped = set(plan.columns.values())
+        for key in CASE_KEYS:
+            column = None if key in self._fields else _column(key, names)
+            # With `input: conversation`, that column is the input, and not a conversation too.
+            if column and (column not in mapped or key in ("id", "input", "expected")):
+                plan.columns[key] = column
+        unused = [name for name in names if name and name not in plan.columns.values()]
+        for name in unused:
+            if name not in self._named and (advice := self._advice(name, plan)):
+                self._note(f"{shown(name)} is unused: {advice}")
+        if "metadata" not in self._fields or self._fields["metadata"] is None:
+            plan.rest = unused
+        return plan
+
+    def _advice(self, name: str, plan: _Plan) -> str | None:
+        """For a column that someone might think is checked."""
+        folded = name.strip().lower()
+        if _FOREIGN_CHECKS.fullmatch(folded):
+            return "nothing checks another tool's assertions; write them under `assert`"
+        key = "expected" if _FOREIGN_EXPECTED.fullmatch(folded) else closest(folded, CASE_KEYS, 0.8)
+        if key is None or (key in self._fields and (folded == key or key != "assert")):
+            return None
+        if key in plan.columns:
+            return f"`{key}` is read from {shown(plan.columns[key])}"
+        return f"if it means `{key}`, rename it or map it with `fields`"
+
+    def _note(self, note: str) -> None:
+        if note not in self._noted:
+            self._noted.add(note)
+            self.notes.append(note)
+
+    def _no_input(self, names: Sequence[str], plan: _Plan) -> str:
+        if column := plan.columns.get("input"):
+            return f"this row has no input: its {shown(column)} cell is empty"
+        if field := self._fields.get("input"):
+            return f"`fields.input` finds nothing in this row{self._why(field)}"
+        likely = closest("input", names)
+        return (
+            f"this row has no `input`, only {listed(filter(None, names)) or 'an empty mapping'}; "
+            f"name its column on the suite, as in `fields: {{input: {likely or 'COLUMN'}}}`"
+        )
+
+    def _why(self, field: str) -> str:
+        if field in self._seen:
+            return ""
+        fault = _selector_fault(field)
+        reason = f": {shown(field)} is not a column, and {fault or 'selects nothing as JMESPath'}"
+        return reason + (suggest(field, self._seen) or f"; the columns are {listed(self._seen)}")
+
+
+def _column(wanted: str, names: Sequence[str]) -> str | None:
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    if len(alike) > 1:
+        raise Mistake(f"{shown(wanted)} could be any of {listed(alike)}; rename all but one")
+    return alike[0] if alike else None
+
+
+def _selector_fault(field: str) -> str | None:
+    try:
+        compile_selector(field)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _select(key: str, selector: Any, row: dict[str, Any]) -> Any:
+    try:
+        return selector.search(row)
+    except Exception as error:  # jmespath lets Python's own errors through, as for `1 < "a"`.
+        if getattr(error, "current_value", "") is None:
+            return None  # A function was given a key that this row lacks.
+        raise Mistake(f"`fields.{key}` fails on this row: {shown(str(error))}") from None
+
+
+def _mentions(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if node["type"] == "field":
+            yield node["value"]
+        for child in node["children"]:
+            yield from _mentions(child)

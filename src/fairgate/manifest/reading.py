@@ -1,0 +1,123 @@
+"""Files into documents, within the limits on size."""
+
+import glob
+import posixpath
+from collections.abc import Callable, Sequence
+
+from fairgate.manifest.csv_format import read_csv
+from fairgate.manifest.document import MAX_FILE_BYTES, MAX_TOTAL_BYTES, Document
+from fairgate.manifest.json_format import read_json, read_json_lines
+from fairgate.manifest.problems import Mistake, shown, suggest
+from fairgate.manifest.yaml_format import read_yaml
+from fairgate.model.errors import Source, UsageError
+from fairgate.model.files import Files
+
+Format = Callable[[str, str], Document]
+
+_FORMATS: dict[str, Format] = {
+    ".yml": read_yaml,
+    ".yaml": read_yaml,
+    ".json": read_json,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+}
+
+
+class Reader:
+    """Reads what one manifest names, and remembers what that was."""
+
+    def __init__(self, manifest: str, files: Files) -> None:
+        self._manifest = posixpath.normpath(manifest)
+        self._folder = posixpath.dirname(self._manifest)
+        self._files = files
+        self._bytes = 0
+        self._sources: dict[str, bytes | None] = {}
+        self.paths: list[str] = []
+        self.globs: list[str] = []
+
+    def manifest(self) -> Document:
+        path = self._manifest
+        try:
+            return self._document(path, read_json if path.endswith(".json") else read_yaml)
+        except Mistake as mistake:
+            raise UsageError(mistake.message, Source(path)) from None
+
+    def find(self, written: str) -> Sequence[str]:
+        """The dataset files that a path or a glob names."""
+        if not glob.has_magic(written):
+            return [self._path(written)]
+        pattern = self.pattern(written)
+        self.globs.append(pattern)
+        if found := [path for path in self._files.glob(pattern) if path != self._manifest]:
+            return found
+        raise Mistake(f"no file matches {shown(pattern)}")
+
+    def dataset(self, path: str) -> Document:
+        if read := _FORMATS.get(posixpath.splitext(path)[1].lower()):
+            return self._document(path, read)
+        raise Mistake(
+            f"{shown(path)} is not a dataset file ({', '.join(_FORMATS)}); `cases` takes paths, "
+            "globs such as `evals/*.yml`, and mappings with an `input`"
+        )
+
+    def source_file(self, written: str) -> bytes | None:
+        """A scorer's source, if it is there."""
+        path = self._path(written)
+        if path not in self._sources:
+            try:
+                self._sources[path] = self._files.read(path, MAX_FILE_BYTES)
+                self.paths.append(path)
+            except OSError:
+                self._sources[path] = None
+        return self._sources[path]
+
+    def pattern(self, written: str) -> str:
+        """A glob from the manifest's folder, as one from the repository's root."""
+        return posixpath.normpath(posixpath.join(glob.escape(self._folder), written))
+
+    def _path(self, written: str) -> str:
+        return posixpath.normpath(posixpath.join(self._folder, written))
+
+    def _document(self, path: str, read: Format) -> Document:
+        return read(path, _decode(path, self._read(path)))
+
+    def _read(self, path: str) -> bytes:
+        try:
+            data = self._files.read(path, MAX_FILE_BYTES + 1)
+        except FileNotFoundError:
+            raise Mistake(f"there is no file {shown(path)}{self._hint(path)}") from None
+        except OSError as error:
+            raise Mistake(f"cannot read {shown(path)}: {error.strerror or error}") from None
+        self._bytes += len(data)
+        if len(data) > MAX_FILE_BYTES:
+            raise Mistake(f"{shown(path)} is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+        if self._bytes > MAX_TOTAL_BYTES:
+            raise Mistake(
+                f"the datasets are over the limit of {MAX_TOTAL_BYTES // 10**6} MB in all"
+            )
+        self.paths.append(path)
+        return data
+
+    def _hint(self, missing: str) -> str:
+        if "\\" in missing:
+            return "; write paths with `/`"
+        folder, name = posixpath.split(missing)
+        beside = self._files.glob(posixpath.join(glob.escape(folder), "*"))
+        hint = suggest(name, map(posixpath.basename, beside))
+        return hint or ("; `fairgate init` writes one" if missing == self._manifest else "")
+
+
+def _decode(path: str, data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+    else:
+        if "\0" not in text:
+            # A checkout with Windows line ends has the same cases as any other.
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+        line = text.count("\n", 0, text.index("\0")) + 1
+    message = "this is not UTF-8 text; save the file as UTF-8 (in Excel, as `CSV UTF-8`)"
+    raise UsageError(message, Source(path, line))
