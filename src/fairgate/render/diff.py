@@ -12,7 +12,7 @@ from operator import ne
 from typing import Any
 
 from fairgate.model.run import ToolCall
-from fairgate.model.values import MISSING, as_text, same, shorten
+from fairgate.model.values import MISSING, as_text, fingerprint, same, shorten
 from fairgate.render.figures import counted
 from fairgate.render.text import one_line
 
@@ -63,7 +63,7 @@ def _ending(call: ToolCall) -> str:
 
 
 def _call_key(call: ToolCall) -> str:
-    return json.dumps([call.name, call.arguments, _ending(call)], sort_keys=True, default=str)
+    return fingerprint(call.name, call.arguments, _ending(call))
 
 
 def _json(value: Any) -> str:

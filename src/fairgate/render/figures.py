@@ -69,6 +69,8 @@ def tokens(amount: float) -> str:
 @_figure
 def cost(amount: float) -> str:
     """With no currency: agents report a bare number."""
+    if 0 < amount < 0.0001:
+        return "under 0.0001"
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
 
 
