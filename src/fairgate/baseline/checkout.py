@@ -1,0 +1,177 @@
+"""The work tree that fairgate runs in. It is only read, and nothing that it configures is run."""
+
+import hashlib
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fairgate.baseline import lfs, objects
+from fairgate.baseline.git import Config, Git, GitError
+from fairgate.model.errors import JobError, UsageError
+
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+    head: str | None
+    """None before the first commit."""
+    git: Git
+
+    @staticmethod
+    def find(folder: Path) -> "Checkout | None":
+        """The checkout that holds a folder. None outside git, or if git is not installed."""
+        folder = folder.resolve()
+        roots = (root for root in (folder, *folder.parents) if os.path.exists(root / ".git"))
+        root = next(roots, None)
+        return Checkout._at(root) if root and shutil.which("git") else None
+
+    @staticmethod
+    def _at(root: Path) -> "Checkout | None":
+        # Git opens a repository that is named outright whoever owns it, and ignores core.worktree.
+        git = Git(root, {"GIT_DIR": str(root / ".git"), "GIT_WORK_TREE": str(root)})
+        try:
+            return Checkout(root, objects.resolve(git, "HEAD"), git)
+        except GitError as error:
+            if "not a git repository" in str(error):
+                return None
+            raise JobError(f"git cannot read the repository in {root}: {error}") from None
+
+    def parents(self, commit: str) -> list[str]:
+        """Also in a depth-1 checkout, which does not hold them."""
+        return objects.parents(self.git, commit)
+
+    def resolve(self, ref: str) -> str:
+        """The commit that a ref names. A branch that only `origin` has will do."""
+        commit = objects.resolve(self.git, ref) or objects.resolve(self.git, f"origin/{ref}")
+        if commit is None:
+            raise UsageError(f"{ref!r} is not a branch, tag or commit of this repository")
+        return commit
+
+    @cached_property
+    def default_branch(self) -> str | None:
+        """The one that `origin` names, else one with a usual name, else the only branch."""
+        if named := self._branches.get("refs/remotes/origin/HEAD"):
+            return _branch_name(named)
+        names = set(map(_branch_name, self._branches))
+        usual = (name for name in _USUAL_BRANCHES if name in names)
+        return next(usual, names.pop() if len(names) == 1 else None) if names else None
+
+    def base(self, ref: str | None = None) -> str | None:
+        """Where HEAD left `ref` or the default branch.
+
+        If the clone does not show that, it is `ref` itself, or HEAD, whose nearest recorded
+        ancestor is then the best baseline to be had.
+        """
+        if ref is not None:
+            tips = [self.resolve(ref)]
+        else:
+            # Either of the local branch and origin's may be ahead. Git picks the later fork.
+            tips = [tip for tip in self._branches if _branch_name(tip) == self.default_branch]
+        fork = self.git.ask("merge-base", self.head, *tips) if self.head and tips else None
+        return fork or (self.head if ref is None else tips[0])
+
+    @cached_property
+    def modified(self) -> list[str]:
+        """The tracked files that differ from HEAD, staged or not, when this was first asked."""
+        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=no"]
+        # To look inside a submodule, git would run that submodule's filters.
+        status = self._unfiltered.fields("status", *options, "--ignore-submodules=dirty")
+        paths = {line[3:] for line in status}
+        paths -= self._only_filtered([line[3:] for line in status if line.startswith(" M")])
+        for path, submodule in self._submodules.items():
+            paths.update(f"{path}/{inner}" for inner in submodule.modified)
+        return sorted(paths)
+
+    @cached_property
+    def changes_digest(self) -> str | None:
+        """Tells one set of modifications from another. None if there are none."""
+        states = [(path, self._state(path)) for path in self.modified]
+        return hashlib.sha256(ascii(states).encode()).hexdigest() if states else None
+
+    def untracked(self) -> list[str]:
+        """The files that are neither tracked nor ignored."""
+        paths = self.git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        for path, submodule in self._submodules.items():
+            paths += [f"{path}/{inner}" for inner in submodule.untracked()]
+        return paths
+
+    @cached_property
+    def settings(self) -> Config:
+        return self.git.settings()
+
+    @cached_property
+    def _branches(self) -> dict[str, str]:
+        """Local branches and origin's, each with the ref that it stands for if it is symbolic."""
+        options = ["--format=%(refname) %(symref)", "refs/heads", "refs/remotes/origin"]
+        lines = self.git.text("for-each-ref", *options).split("\n")
+        return {ref: target for ref, _, target in (line.partition(" ") for line in lines) if ref}
+
+    @property
+    def _unfiltered(self) -> Git:
+        drivers = {key.rpartition(".")[0] for key, _ in self.git.settings()}
+        return self.git.configured(
+            [
+                (f"{driver}.{setting}", "")
+                for driver in drivers
+                if driver.startswith("filter.")
+                for setting in ("clean", "smudge", "process", "required")
+            ]
+        )
+
+    def _only_filtered(self, paths: list[str]) -> set[str]:
+        """Those that look modified only because their filter, such as Git LFS, was not run."""
+        if not paths:
+            return set()
+        listed = os.fsencode("\0".join(paths))
+        answers = self.git.text("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")
+        drivers = zip(paths, answers[2::3], strict=True)
+        filtered = {path for path, driver in drivers if driver not in ("unspecified", "unset")}
+        if not filtered:
+            return set()
+        index = self.git.text("ls-files", "-z", "--stage", "--debug")
+        entries = re.findall(r"(\w+) 0\t([^\0]+)\0.*\n  mtime: (\d+):(\d+)\n", index)
+        return {
+            path
+            for oid, path, seconds, nanoseconds in entries
+            if path in filtered
+            and self._is_unchanged(path, oid, int(seconds) * 10**9 + int(nanoseconds))
+        }
+
+    def _is_unchanged(self, path: str, oid: str, checked_out_ns: int) -> bool:
+        file = self.root / path
+        if file.lstat().st_mtime_ns == checked_out_ns:
+            return True
+        digest = lfs.pointed_to(self.git.run("cat-file", "blob", oid, limit=lfs.POINTER_BYTES))
+        return digest is not None and digest == lfs.sha256(file)
+
+    @cached_property
+    def _submodules(self) -> dict[str, "Checkout"]:
+        """Those that are checked out."""
+        if not (self.head and (self.root / ".gitmodules").exists()):
+            return {}
+        tree = objects.tree(self.git, self.head)
+        folders = {p: self.root / p for p, entry in tree.items() if entry.mode == objects.SUBMODULE}
+        return {
+            path: submodule
+            for path, folder in folders.items()
+            if folder.resolve() == folder != self.root
+            and os.path.exists(folder / ".git")
+            and (submodule := Checkout._at(folder))
+        }
+
+    def _state(self, path: str) -> object:
+        file = self.root / path
+        if os.path.islink(file):
+            return os.readlink(file)
+        if os.path.exists(file / ".git"):
+            return (submodule := Checkout._at(file)) and submodule.head
+        return lfs.sha256(file), os.access(file, os.X_OK)
+
+
+def _branch_name(ref: str) -> str:
+    return re.sub("^refs/(heads|remotes/origin)/", "", ref)

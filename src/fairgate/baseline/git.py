@@ -1,0 +1,150 @@
+"""One call of the git CLI: bounded in time, never prompting, and offline unless it says so."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Self
+
+from fairgate.model.cancellation import Cancellation
+from fairgate.model.errors import JobError
+
+Config = Sequence[tuple[str, str]]
+
+_CONFIG: Config = (
+    ("core.hooksPath", os.devnull),
+    ("core.fsmonitor", "false"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+)
+_ENVIRONMENT = {
+    "LC_ALL": "C",  # We read git's messages.
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_OPTIONAL_LOCKS": "0",  # Or `status` rewrites the index.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
+# A partial clone fetches what it lacks, by whatever program its config names.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+# Git's other variables point at a repository (inside a hook, say) or trace credentials.
+_INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_HTTP_", "GIT_PROXY_", "GIT_SSH", "GIT_SSL_")
+
+
+class GitError(JobError):
+    """Git failed. The message is its own, on one line."""
+
+
+class GitTimeout(GitError):
+    """Git was stopped at its deadline."""
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    """A repository, and how git is run in it."""
+
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    config: Config = field(default=(), repr=False)
+    online: bool = False
+    timeout: float = 120
+    cancellation: Cancellation = field(default_factory=Cancellation)
+
+    def configured(self, config: Config) -> Self:
+        return replace(self, config=(*self.config, *config))
+
+    def text(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin)).rstrip("\n")
+
+    def fields(self, *args: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args)).split("\0")[:-1]
+
+    def ask(self, *args: str) -> str | None:
+        """The output of a command that answers "there is none" by exiting 1."""
+        return os.fsdecode(self.run(*args, accept=(0, 1))).rstrip("\n") or None
+
+    def settings(self) -> Config:
+        entries = (entry.partition("\n") for entry in self.fields("config", "--list", "-z"))
+        return [(key, value if valued else "true") for key, valued, value in entries]
+
+    def run(
+        self, *args: str, stdin: bytes = b"", limit: int = -1, accept: Sequence[int] = (0,)
+    ) -> bytes:
+        """What the command prints, up to `limit` bytes."""
+        # Files cannot fill up as pipes do, nor be held open by ssh's background process.
+        with TemporaryFile() as given, TemporaryFile() as errors:
+            given.write(stdin)
+            given.seek(0)
+            with self._start(args, given, errors) as process, self._watch(process):
+                assert process.stdout
+                output = process.stdout.read(limit)
+                if len(output) == limit or process.wait() in accept:
+                    return output
+                errors.seek(0)
+                raise GitError(_summary(errors.read(65536) + b"\n" + output[:2000], args[0]))
+
+    def _start(
+        self, args: Sequence[str], stdin: IO[bytes], stderr: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                ["git", *args],
+                cwd=self.folder,
+                env=self._environment(),
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                start_new_session=True,  # No terminal to prompt on, and one group to kill.
+            )
+        except OSError as error:
+            raise GitError(f"git could not be started ({error.strerror})") from None
+
+    @contextmanager
+    def _watch(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        def kill() -> None:
+            if process.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+        timer = threading.Timer(self.timeout, kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            with self.cancellation.notifying(kill):
+                yield
+        except GitError:
+            if self.cancellation.reason:
+                raise JobError(self.cancellation.reason) from None
+            if process.returncode == -signal.SIGKILL:
+                raise GitTimeout(f"git had no answer within {self.timeout:g} s") from None
+            raise
+        finally:
+            timer.cancel()
+            kill()
+
+    def _environment(self) -> dict[str, str]:
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_INHERITED)
+        }
+        env |= _ENVIRONMENT | ({} if self.online else _OFFLINE) | dict(self.env)
+        # Settings go by environment, where other users of the machine cannot read a token.
+        count = int(env.get("GIT_CONFIG_COUNT") or 0)
+        for key, value in (*_CONFIG, *self.config):
+            env[f"GIT_CONFIG_KEY_{count}"], env[f"GIT_CONFIG_VALUE_{count}"] = key, value
+            count += 1
+        return env | {"GIT_CONFIG_COUNT": str(count)}
+
+
+def _summary(printed: bytes, command: str) -> str:
+    lines = printed.decode(errors="replace").splitlines()
+    kept = [line.removeprefix("fatal: ") for line in lines if not line.startswith(("hint", "warn"))]
+    return " ".join(" ".join(kept).split())[:1000] or f"git {command} failed"

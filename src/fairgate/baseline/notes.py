@@ -1,0 +1,116 @@
+"""The notes ref as it stood at one moment: reading its records, and making its next commit."""
+
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from fairgate.baseline import objects
+from fairgate.baseline.git import GitError
+from fairgate.baseline.sources import Source
+from fairgate.model.codec import NewerFormat, Unreadable, decode, decode_record, encode
+from fairgate.model.record import Record
+
+LARGEST_RECORD = 100_000_000
+"""In bytes. GitHub refuses a larger object."""
+
+# `git notes` passes over, and keeps, a file that is not named like a commit.
+_LEDGER = "fairgate.json"
+_AUTHOR = "fairgate <fairgate@noreply.invalid>"
+
+
+@dataclass(slots=True)
+class Ledger:
+    """What pruning needs to know, so that it downloads no record."""
+
+    writes: int = 0
+    """Since the ref was last compacted."""
+    recorded: dict[str, int] = field(default_factory=dict)
+    """When each commit was recorded, in Unix time."""
+
+
+class Notes:
+    def __init__(self, source: Source, ref: str) -> None:
+        self.source = source
+        self.snapshot = source.snapshot(ref)
+        git, tip = self.snapshot
+        self._tree = objects.tree(git, tip) if tip else {}
+        # Git spreads notes over as many levels of folders as it sees fit.
+        names = {path.replace("/", ""): path for path in self._tree}
+        self._paths = {n: path for n, path in names.items() if objects.OBJECT_ID.fullmatch(n)}
+
+    def __contains__(self, commit: str) -> bool:
+        return commit in self._paths
+
+    @property
+    def is_foreign(self) -> bool:
+        """The ref exists, and fairgate has never written to it."""
+        return self.snapshot.commit is not None and _LEDGER not in self._tree
+
+    def load(self, commits: Collection[str], *, ledger: bool = False) -> None:
+        """Downloads in one request the records that are about to be read."""
+        paths = [self._paths.get(commit) for commit in commits] + [_LEDGER] * ledger
+        if blobs := [self._tree[path].oid for path in paths if path in self._tree]:
+            self.source.load(self.snapshot, blobs)
+
+    def text(self, commit: str) -> bytes | None:
+        return self._read(self._paths[commit]) if commit in self else None
+
+    def record(self, commit: str) -> Record:
+        """Raises `Unreadable`, with a whole sentence."""
+        try:
+            text = self.text(commit) or b""
+            if len(text) > LARGEST_RECORD:
+                raise Unreadable(f"is larger than {LARGEST_RECORD:,} bytes")
+            record = decode_record(text)
+            if record.commit != commit:
+                # `git commit --amend` and `git rebase` can be set to copy notes.
+                raise Unreadable("was made for another commit")
+            if record.recorded_at.tzinfo is None:
+                raise Unreadable("is corrupt (recorded_at: it has no time zone)")
+        except (Unreadable, GitError) as error:
+            kind = NewerFormat if isinstance(error, NewerFormat) else Unreadable
+            problem = error if isinstance(error, Unreadable) else f"is corrupt ({error})"
+            raise kind(f"The record of {commit[:7]} in {self.source.name} {problem}") from None
+        return record
+
+    def ledger(self) -> Ledger:
+        """A record that someone else added, or any if the ledger is lost, counts as new."""
+        try:
+            known = decode(Ledger, self._read(_LEDGER)) if _LEDGER in self._tree else Ledger()
+        except Unreadable:
+            known = Ledger()
+        now = int(time.time())
+        return Ledger(known.writes, {c: known.recorded.get(c, now) for c in self._paths})
+
+    def write(self, commit: str, text: bytes, ledger: Ledger) -> str:
+        """Makes a commit with this note added and those not in the ledger gone. It moves no ref.
+
+        With no writes in the ledger the commit has no parent, which lets go of the ref's history.
+        """
+        git, tip = self.snapshot
+        script = [
+            b"commit refs/fairgate-draft\nmark :1",
+            f"committer {_AUTHOR} {int(time.time())} +0000".encode(),
+            _data(f"Record {commit}\n".encode()),
+        ]
+        if tip and ledger.writes:
+            script.append(f"from {tip}".encode())
+        elif tip:
+            script.append(f'M 040000 {git.text("rev-parse", tip + ":")} ""'.encode())
+        for noted, path in self._paths.items():
+            if noted == commit or noted not in ledger.recorded:
+                script.append(os.fsencode(f"D {path}"))
+        for path, content in ((f"{commit[:2]}/{commit[2:]}", text), (_LEDGER, encode(ledger))):
+            script += [f"M {objects.FILE} inline {path}".encode(), _data(content)]
+        # Resetting the draft's branch keeps git from creating it.
+        script.append(b"\nget-mark :1\nreset refs/fairgate-draft\n\ndone\n")
+        return git.text("fast-import", "--quiet", "--done", stdin=b"\n".join(script))
+
+    def _read(self, path: str) -> bytes:
+        oid = self._tree[path].oid
+        return self.snapshot.git.run("cat-file", "blob", oid, limit=LARGEST_RECORD + 1)
+
+
+def _data(content: bytes) -> bytes:
+    return b"data %d\n%b" % (len(content), content)

@@ -1,0 +1,54 @@
+"""Reading commits, trees and blobs from a repository that has them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fairgate.baseline.git import Git
+
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+Tree = dict[str, Entry]
+"""Every file, by its whole path."""
+
+
+def object_format(oid: str) -> str:
+    return "sha256" if len(oid) == 64 else "sha1"
+
+
+def resolve(git: Git, name: str) -> str | None:
+    return git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", name + "^{commit}")
+
+
+def parents(git: Git, commit: str) -> list[str]:
+    # The commit itself names its parents even where a shallow clone hides them.
+    header = git.text("cat-file", "commit", commit).partition("\n\n")[0]
+    return re.findall(r"^parent ([0-9a-f]+)$", header, re.MULTILINE)
+
+
+def first_parents(git: Git, commit: str, limit: int) -> list[str]:
+    """The commit and its first-parent ancestors, nearest first, as far as they are present."""
+    options = ["--first-parent", "--ignore-missing", f"--max-count={limit}"]
+    return git.text("rev-list", *options, commit, "--").split()
+
+
+def tree(git: Git, commit: str) -> Tree:
+    entries = {}
+    for line in git.fields("ls-tree", "-r", "-z", "--full-tree", commit):
+        mode, _, rest = line.split(" ", 2)
+        oid, _, path = rest.partition("\t")
+        entries[path] = Entry(mode, oid)
+    return entries
+
+
+def missing(git: Git, commit: str, blobs: Iterable[str]) -> set[str]:
+    """Which of a commit's blobs a partial fetch left out."""
+    listed = git.text("rev-list", "--objects", "--no-object-names", "--missing=print", commit + ":")
+    return {line[1:] for line in listed.split() if line[0] == "?"}.intersection(blobs)

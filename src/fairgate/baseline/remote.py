@@ -1,0 +1,184 @@
+"""A remote repository, reached only from scratch repositories that are thrown away."""
+
+import base64
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+from fairgate.baseline import objects
+from fairgate.baseline.checkout import Checkout
+from fairgate.baseline.git import Config, Git, GitError, GitTimeout
+from fairgate.baseline.sources import Clone, Snapshot, tips
+from fairgate.model.cancellation import Cancellation
+from fairgate.model.errors import JobError
+
+TIMEOUT = 60.0
+ORIGIN_TIMEOUT = 4.0
+"""How long a local run waits for a first answer before it goes on without `origin`."""
+RETRY_PAUSES = (0.5, 2.0)
+
+_CONFIG: Config = (
+    ("protocol.version", "2"),  # Earlier versions serve only the tips of refs.
+    ("remote.store.promisor", "true"),
+    ("fetch.negotiationAlgorithm", "noop"),
+    ("fetch.recurseSubmodules", "false"),
+    ("fetch.writeCommitGraph", "false"),
+    ("push.gpgSign", "false"),
+    ("push.negotiate", "false"),
+    ("push.recurseSubmodules", "no"),
+    ("pack.window", "0"),  # Looking for deltas would download other records.
+)
+_CONNECTION_SETTINGS = ("credential.", "http.", "url.", "ssh.", "protocol.", "core.sshcommand")
+_PASSING_FAULT = re.compile(
+    r"error: (5\d\d|429)|HTTP (5\d\d|429)|early EOF|hung up|Empty reply|reset by peer|RPC failed"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    """Any URL that git accepts. The token is sent as a header, and only to that URL."""
+
+    url: str
+    token: str | None = field(default=None, repr=False)
+
+
+class Connection:
+    """Each fetch goes to a new repository, so none is cut short by an earlier one's depth."""
+
+    name = "the remote"
+    _first_timeout: float | None = None
+
+    def __init__(self, remote: Remote, object_format: str, cancellation: Cancellation) -> None:
+        self._remote = remote
+        self._format = object_format
+        self._cancellation = cancellation
+        self._folder: str | None = None
+        self._outage: GitError | None = None
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder = None
+
+    def insist(self) -> None:
+        """From now on the remote is needed: forget that it failed, and give it the full time."""
+        self._outage = self._first_timeout = None
+
+    def snapshot(self, name: str) -> Snapshot:
+        git = self._scratch()
+        try:
+            self._fetch(git, [f"+{name}:refs/fetched"], "--depth=1", "--filter=blob:none")
+        except GitError as error:
+            if _is_absence(error):
+                return Snapshot(git, None)
+            raise
+        return Snapshot(git, objects.resolve(git, "refs/fetched"))
+
+    def load(self, snapshot: Snapshot, blobs: Iterable[str]) -> None:
+        if snapshot.commit and (wanted := objects.missing(snapshot.git, snapshot.commit, blobs)):
+            self._fetch(snapshot.git, wanted, "--filter=blob:none")
+
+    def ancestry(self, commits: Collection[str], depth: int) -> Git:
+        git = self._scratch()
+        self._fetch(git, commits, f"--depth={depth}", "--filter=tree:0")
+        return git
+
+    def branches(self) -> dict[str, str]:
+        return tips(self._read(self._scratch(), "ls-remote", "--heads", "store"))
+
+    def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
+        lease = f"--force-with-lease={ref}:{snapshot.commit or ''}"
+        self._online(snapshot.git).run("push", "--no-follow-tags", lease, "store", f"{new}:{ref}")
+
+    def _fetch(self, git: Git, wanted: Iterable[str], *options: str) -> None:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--stdin", *options)
+        self._read(git, "fetch", *options, "store", stdin="\n".join(wanted).encode())
+
+    def _read(self, git: Git, *args: str, stdin: bytes = b"") -> str:
+        pauses = [] if self._first_timeout else list(RETRY_PAUSES)
+        while not self._outage:
+            online, self._first_timeout = self._online(git), None
+            try:
+                return online.text(*args, stdin=stdin)
+            except GitError as error:
+                if _is_absence(error):
+                    raise
+                if pauses and _PASSING_FAULT.search(str(error)):
+                    time.sleep(pauses.pop(0))
+                    continue
+                # Git repeats URLs, and the user's own may hold a password.
+                error.args = (re.sub(r"(?<=://)[^/\s]*@", "", str(error)),)
+                if isinstance(error, GitTimeout):
+                    self._outage = error  # Waiting once is enough.
+                raise
+        raise self._outage
+
+    def _online(self, git: Git) -> Git:
+        online = replace(git, online=True, timeout=self._first_timeout or TIMEOUT)
+        return online.configured([*self._access, *_CONFIG])
+
+    @cached_property
+    def _access(self) -> Config:
+        url, token = self._remote.url, self._remote.token
+        config = [("remote.store.url", url), ("credential.helper", "")]
+        if token and url.startswith(("https://", "http://")):
+            basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+            config.append((f"http.{url}.extraHeader", f"Authorization: Basic {basic}"))
+        return config
+
+    def _scratch(self) -> Git:
+        # Written by hand because `git init` takes as long as the fetch that follows.
+        self._folder = self._folder or mkdtemp(prefix="fairgate-git-")
+        folder = Path(mkdtemp(dir=self._folder))
+        (folder / "objects").mkdir()
+        (folder / "refs").mkdir()
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")
+        (folder / "config").write_text(
+            "[core]\nbare = true\nrepositoryFormatVersion = 1\n"
+            f"[extensions]\nobjectFormat = {self._format}\n"
+        )
+        return self._open(folder)
+
+    def _open(self, folder: Path) -> Git:
+        # The agent can write to $HOME, so the config there must not see the token. Ours stands in
+        # for it, and lets root reach a remote on disk that another user owns.
+        (folder / "global").write_text("[safe]\ndirectory = *\n")
+        env = {"GIT_DIR": str(folder), "GIT_CONFIG_GLOBAL": str(folder / "global")}
+        return Git(Path(os.curdir), env, cancellation=self._cancellation)
+
+
+class Origin(Connection):
+    """A clone's `origin`, reached as the user's own git would reach it."""
+
+    name = "origin"
+
+    def __init__(self, checkout: Checkout, url: str, cancellation: Cancellation) -> None:
+        super().__init__(Remote(url), objects.object_format(checkout.head or ""), cancellation)
+        self._checkout = checkout
+        self._first_timeout = ORIGIN_TIMEOUT
+
+    @cached_property
+    def _access(self) -> Config:
+        Clone(self._checkout.git).check_owner()
+        everywhere = set(self._scratch().settings())
+        config = [("remote.store.url", self._remote.url)]
+        for key, value in self._checkout.settings:
+            if key in ("remote.origin.pushurl", "remote.origin.proxy"):
+                config.append((key.replace("origin", "store"), value))
+            elif key.startswith(_CONNECTION_SETTINGS) and (key, value) not in everywhere:
+                config.append((key, value))
+        return config
+
+    def _open(self, folder: Path) -> Git:
+        # A relative URL starts at the clone's root.
+        return Git(self._checkout.root, {"GIT_DIR": str(folder)}, cancellation=self._cancellation)
+
+
+def _is_absence(error: JobError) -> bool:
+    return "couldn't find remote ref" in str(error) or "not our ref" in str(error)

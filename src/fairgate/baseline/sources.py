@@ -1,0 +1,69 @@
+"""A place that holds commits and records. The user's own repository is one; a remote is another."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from fairgate.baseline import objects
+from fairgate.baseline.git import Git
+
+
+class Snapshot(NamedTuple):
+    """A commit, in a repository that has its trees but perhaps not its blobs."""
+
+    git: Git
+    commit: str | None
+    """None if the ref or commit that was asked for is not there."""
+
+
+class Source(Protocol):
+    name: str
+
+    def snapshot(self, name: str) -> Snapshot:
+        """What a whole ref or a commit id names."""
+
+    def load(self, snapshot: Snapshot, blobs: Iterable[str]) -> None:
+        """Makes these blobs readable in the snapshot, if it can."""
+
+    def ancestry(self, commits: Collection[str], depth: int) -> Git:
+        """A repository with the history of these commits, at least this deep if there is more."""
+
+    def branches(self) -> dict[str, str]:
+        """The tip of each branch, by its whole ref."""
+
+    def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
+        """Moves the ref to `new`. Raises `GitError` unless it was still at the snapshot."""
+
+
+class Clone:
+    """The user's repository. Reading it changes nothing in it."""
+
+    name = "this repository"
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def snapshot(self, name: str) -> Snapshot:
+        return Snapshot(self._git, objects.resolve(self._git, name))
+
+    def load(self, snapshot: Snapshot, blobs: Iterable[str]) -> None:
+        """A partial clone stays as partial as it is."""
+
+    def ancestry(self, commits: Collection[str], depth: int) -> Git:
+        return self._git
+
+    def branches(self) -> dict[str, str]:
+        options = ["--format=%(objectname)\t%(refname)", "refs/heads", "refs/remotes"]
+        return tips(self._git.text("for-each-ref", *options))
+
+    def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
+        self._git.run("update-ref", ref, new, snapshot.commit or "")
+
+    def check_owner(self) -> None:
+        """Git's own test, before we write to the repository or use its credential helpers."""
+        replace(self._git, env={}).run("rev-parse", "--git-dir")
+
+
+def tips(listing: str) -> dict[str, str]:
+    lines = (line.partition("\t") for line in listing.split("\n"))
+    return {ref: commit for commit, _, ref in lines if ref}

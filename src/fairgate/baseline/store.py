@@ -1,0 +1,229 @@
+"""The baselines of one key, and the history that they hang on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+from fairgate.baseline import objects, writing
+from fairgate.baseline.checkout import Checkout
+from fairgate.baseline.files import CommitFiles
+from fairgate.baseline.git import GitError
+from fairgate.baseline.history import Commit, first_parents, merge_base
+from fairgate.baseline.keys import check_ref
+from fairgate.baseline.notes import Notes
+from fairgate.baseline.remote import Connection, Origin, Remote
+from fairgate.baseline.sources import Clone, Source
+from fairgate.model.cancellation import Cancellation
+from fairgate.model.codec import Unreadable
+from fairgate.model.errors import JobError, UsageError
+from fairgate.model.files import Files
+from fairgate.model.record import Baseline, Record
+
+_MOST_SKIPPED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    baseline: Baseline | None
+    problem: str | None = None
+    """Why the store could not be read. With no baseline and no problem, there is none yet."""
+    warnings: Sequence[str] = ()
+
+
+class Store:
+    """A context manager, made by `local` or `remote`. Commits are given by their whole ids."""
+
+    def __init__(
+        self, ref: str, checkout: Checkout, clone: Clone | None, remote: Connection | None
+    ) -> None:
+        self.ref = check_ref(ref)
+        self._checkout = checkout
+        self._clone = clone
+        self._remote = remote
+        self._sources: list[Source] = [source for source in (clone, remote) if source]
+        self._notes: dict[Source, Notes | GitError] = {}
+        self._commits: dict[str, tuple[Commit, objects.Tree]] = {}
+
+    @classmethod
+    def local(cls, checkout: Checkout, ref: str, cancellation: Cancellation | None = None) -> Self:
+        """The user's own repository, and `origin` when it can be reached."""
+        cancellation = cancellation or Cancellation()
+        url = next((url for key, url in checkout.settings if key == "remote.origin.url"), None)
+        origin = Origin(checkout, url, cancellation) if url else None
+        return cls(ref, checkout, Clone(checkout.git), origin)
+
+    @classmethod
+    def remote(
+        cls, checkout: Checkout, ref: str, remote: Remote, cancellation: Cancellation | None = None
+    ) -> Self:
+        """A remote alone. No record, history or setting comes from the checkout."""
+        object_format = objects.object_format(checkout.head or "")
+        connection = Connection(remote, object_format, cancellation or Cancellation())
+        return cls(ref, checkout, None, connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._remote:
+            self._remote.close()
+
+    def nearest(self, commit: str, *, before: bool = False) -> Lookup:
+        """The commit's record, else its nearest first-parent ancestor's.
+
+        With `before`, the commit's own record is passed over.
+        """
+        problems: list[str] = []
+        warnings: list[str] = []
+        baseline = next(self._walk(_checked(commit), int(before), 1, problems, warnings), None)
+        if baseline or not problems:
+            return Lookup(baseline, None, warnings + problems)
+        return Lookup(None, problems[0], warnings)
+
+    def history(self, commit: str, limit: int) -> list[Record]:
+        """The readable records along first parents, newest first."""
+        problems: list[str] = []
+        found = list(islice(self._walk(_checked(commit), 0, limit, problems, []), limit))
+        if problems and not found:
+            raise JobError(problems[0])
+        return [baseline.record for baseline in found]
+
+    def store(self, commit: str, build: writing.Build, *, push: bool = False) -> Record:
+        """Stores what `build` makes of the commit's present record. It may be called again.
+
+        A local store writes to `origin` too if asked to `push`. A remote one always does.
+        """
+        commit = _checked(commit)
+        self._notes.clear()
+        if self._remote:
+            self._remote.insist()
+        if not self._clone:
+            return writing.write(self._sources[0], self.ref, commit, build)
+        with _failing("The baseline was not stored"):
+            self._clone.check_owner()
+        ours: list[Record | None] = []
+
+        def build_here(existing: Record | None) -> Record:
+            ours[:] = [existing]
+            return build(existing)
+
+        # The local copy comes first, so that a refused push loses nothing.
+        record = writing.write(self._clone, self.ref, commit, build_here)
+        if not push:
+            return record
+        if not self._remote:
+            raise JobError("The baseline is stored here, but there is no `origin` to push it to.")
+        return writing.write(
+            self._remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours]))
+        )
+
+    def merge_base(self, a: str, b: str) -> str | None:
+        """None if the two share no history."""
+        with _failing(f"The merge base of {a[:7]} and {b[:7]} could not be found"):
+            return merge_base(self._sources, _checked(a), _checked(b))
+
+    def tip(self, branch: str) -> str | None:
+        """Where a branch is now, on the remote if there is one. None if it does not exist."""
+        with _failing(f"The branch {branch} could not be read"):
+            return self._sources[-1].branches().get(f"refs/heads/{branch}")
+
+    def files(self, commit: str) -> Files:
+        """Raises `JobError`, now or at a later read, if the commit cannot be reached."""
+        content, tree = self._commit(commit)
+
+        def read_blob(oid: str, limit: int, along: set[str]) -> bytes:
+            with _failing(f"Commit {commit[:7]} could not be read"):
+                return content.blob(oid, limit, along)
+
+        return CommitFiles(tree, read_blob, self._checkout.root)
+
+    def changed_paths(self, commit: str) -> set[str]:
+        """What differs between a commit and the checkout as it stands, untracked files included.
+
+        A submodule that has moved is listed with a `/` at its end, which `matches` understands.
+        """
+        checkout, (_, then) = self._checkout, self._commit(commit)
+        now = objects.tree(checkout.git, checkout.head) if checkout.head else {}
+        paths = {path for path, _ in then.items() ^ now.items()}.union(checkout.modified)
+        both = (*then.items(), *now.items())
+        submodules = {path for path, entry in both if entry.mode == objects.SUBMODULE}
+        return {path + "/" * (path in submodules) for path in paths}.union(checkout.untracked())
+
+    def _commit(self, commit: str) -> tuple[Commit, objects.Tree]:
+        if commit not in self._commits:
+            content = Commit(self._sources, _checked(commit))
+            with _failing(f"Commit {commit[:7]} could not be read"):
+                self._commits[commit] = content, content.tree()
+        return self._commits[commit]
+
+    def _walk(
+        self, commit: str, start: int, batch: int, problems: list[str], warnings: list[str]
+    ) -> Iterator[Baseline]:
+        """The readable records from a distance on, downloaded `batch` at a time."""
+        shelves = self._open_notes(problems)
+        walked = 0
+        try:
+            for stretch in first_parents(self._sources, commit) if shelves else ():
+                noted = [
+                    (distance, ancestor)
+                    for distance, ancestor in enumerate(stretch, walked)
+                    if distance >= start and any(ancestor in notes for notes in shelves)
+                ]
+                walked += len(stretch)
+                for position, (distance, ancestor) in enumerate(noted):
+                    if position % batch == 0:
+                        wanted = [name for _, name in noted[position : position + batch]]
+                        for notes in shelves:
+                            notes.load(wanted)
+                    if record := _read(shelves, ancestor, warnings):
+                        yield Baseline(record, distance)
+                    elif len(warnings) >= _MOST_SKIPPED * batch:
+                        return
+        except GitError as error:
+            problems.append(f"The history of {commit[:7]} could not be read: {error}")
+
+    def _open_notes(self, problems: list[str]) -> list[Notes]:
+        opened = []
+        for source in self._sources:
+            if source not in self._notes:
+                try:
+                    self._notes[source] = Notes(source, self.ref)
+                except GitError as error:
+                    self._notes[source] = error
+            notes = self._notes[source]
+            if isinstance(notes, GitError):
+                problems.append(f"The baselines in {source.name} could not be reached: {notes}")
+            elif notes.snapshot.commit:
+                opened.append(notes)
+        return opened
+
+
+def _read(shelves: Sequence[Notes], commit: str, warnings: list[str]) -> Record | None:
+    records = []
+    for notes in shelves:
+        try:
+            records.append(notes.record(commit) if commit in notes else None)
+        except Unreadable as error:
+            warnings.append(f"{error}. It was skipped.")
+    return _newest(records)
+
+
+def _newest(records: Sequence[Record | None]) -> Record | None:
+    """Of two made at the same time, the later in the list."""
+    return max(filter(None, reversed(records)), key=lambda r: r.recorded_at, default=None)
+
+
+def _checked(commit: str) -> str:
+    if not objects.OBJECT_ID.fullmatch(commit):
+        raise UsageError(f"{commit!r} is not the whole id of a commit")
+    return commit
+
+
+@contextmanager
+def _failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise JobError(f"{what}: {error}") from None
