@@ -1,0 +1,219 @@
+"""The comment and the check run, through PyGithub, which is slow to import: import this late."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote
+
+from github import Auth, Github, GithubException, UnknownObjectException
+from github.Issue import Issue
+from github.IssueComment import IssueComment
+
+from fairgate.github.events import Site, WorkflowRun
+from fairgate.github.retry import Refused, Retries, Undelivered
+from fairgate.model.report import Conclusion
+from fairgate.model.values import shorten
+from fairgate.render import Annotation
+from fairgate.version import __version__
+
+T = TypeVar("T")
+
+BODY_BYTES = 60_000
+MAX_ANNOTATIONS = 50
+"""What one request takes. More would need updates, which append again when they are retried."""
+_API_VERSION = "2022-11-28"
+_TITLE_LENGTH = 255
+_MESSAGE_LENGTH = 4096
+
+
+class Forbidden(Undelivered):
+    """The token lacks a permission."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    commit: str
+    conclusion: Conclusion
+    title: str
+    summary: str
+    annotations: Sequence[Annotation] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class OpenPull:
+    number: int
+    base_branch: str
+
+
+class Client:
+    """Posts for one key. Every method raises `Undelivered` where GitHub would not do it."""
+
+    def __init__(self, site: Site, token: str, key: str, retries: Retries | None = None) -> None:
+        self._site = site
+        self._retries = retries or Retries()
+        self._check_name = "fairgate" if key == "default" else f"fairgate ({key})"
+        # Quoted, so that no key can end the HTML comment.
+        self._marker = f"<!-- fairgate:{quote(key)} -->\n"
+        self._github = Github(
+            auth=Auth.Token(token),
+            base_url=site.api_url,
+            api_version=_API_VERSION,
+            user_agent=f"fairgate/{__version__}",
+            retry=None,
+            lazy=True,
+            per_page=100,
+            # Spacing is for bulk writes, and a run makes two.
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        )
+        self._repository = self._github.get_repo(site.repository)
+
+    @property
+    def room(self) -> int:
+        """The bytes that a comment's text may take."""
+        return BODY_BYTES - len(self._marker)
+
+    def keep_comment(
+        self, number: int, commit: str, text: str, *, create: bool = True
+    ) -> Literal["created", "updated", "not needed", "superseded"]:
+        """Make `text` our one comment on a pull request, if `commit` is still its head."""
+        issue = self._repository.get_issue(number)
+        body = self._marker + text
+        posts = 0
+
+        def attempt() -> Literal["created", "updated", "not needed", "superseded"]:
+            nonlocal posts
+            ours = self._our_comments(issue)
+            if not ours and not create:
+                return "not needed"
+            # GitHub has no conditional write, so this is asked last, and again after any wait.
+            if self._repository.get_pull(number).head.sha != commit:
+                return "superseded"
+            _delete(ours[1:])
+            if ours and _edit(ours[0], body):
+                return "updated"
+            posts += 1
+            issue.create_comment(body)
+            if posts > 1:
+                # A post that went unanswered can land after we have looked for it.
+                _delete(self._our_comments(issue)[1:])
+            return "created"
+
+        return self._call(attempt, "pull-requests: write")
+
+    def create_check(self, check: Check) -> None:
+        """Create it once, completed: one left in progress would outlive a job that dies."""
+        identity = f"{self._site.run_id}/{self._site.run_attempt}/{secrets.token_hex(8)}"
+        output: dict[str, Any] = {
+            "title": shorten(check.title, _TITLE_LENGTH),
+            "summary": check.summary,
+            "annotations": [_annotation(each) for each in check.annotations[:MAX_ANNOTATIONS]],
+        }
+        link: dict[str, Any] = {"details_url": url} if (url := self._site.run_url()) else {}
+        sent = False
+
+        def attempt() -> None:
+            nonlocal sent
+            if sent and self._has_check(check.commit, identity):
+                return
+            sent = True
+            self._repository.create_check_run(
+                self._check_name,
+                check.commit,
+                external_id=identity,
+                status="completed",
+                conclusion=check.conclusion,
+                output=output,
+                **link,
+            )
+
+        self._call(attempt, "checks: write")
+
+    def checked_by(self, run: WorkflowRun) -> bool:
+        """Whether that run could write after all, and created its own check."""
+        prefix = f"{run.id}/{run.run_attempt}/"
+        return self._call(lambda: self._has_check(run.head_sha, prefix), "checks: write")
+
+    def pulls_of(self, run: WorkflowRun) -> list[OpenPull]:
+        """The open pull requests whose head that run tested. Its event lists none for a fork."""
+        source = run.head_repository
+        if source is None or source.owner is None:
+            return []
+        head = f"{source.owner.login}:{run.head_branch}"
+
+        def attempt() -> list[OpenPull]:
+            return [
+                OpenPull(pull.number, pull.base.ref)
+                for pull in self._repository.get_pulls(state="open", head=head)
+                if pull.head.sha == run.head_sha
+                and pull.head.repo
+                and pull.head.repo.id == source.id
+            ]
+
+        return self._call(attempt, "pull-requests: write")
+
+    def _call(self, attempt: Callable[[], T], permission: str) -> T:
+        try:
+            return self._retries.call(attempt)
+        except Refused as error:
+            reason = error.reason.lower()
+            if "personal access token" in reason or "via a github app" in reason:
+                raise Undelivered(f"{error}. Leave `github-token` at its default") from None
+            # GitHub hides from a token what it may not read.
+            if "not accessible" in reason or error.status == 404:
+                raise Forbidden(f"{error}. Add `{permission}` under `permissions:`") from None
+            raise
+
+    def _has_check(self, commit: str, prefix: str) -> bool:
+        found = self._repository.get_commit(commit).get_check_runs(self._check_name, filter="all")
+        return any((check.external_id or "").startswith(prefix) for check in found)
+
+    def _our_comments(self, issue: Issue) -> list[IssueComment]:
+        """Oldest first. Anyone can write the marker, so the author must match too."""
+        return [
+            comment
+            for comment in issue.get_comments()
+            if (comment.body or "").startswith(self._marker.rstrip())
+            and comment.user
+            and (comment.user.login == self._login if self._login else comment.user.type == "Bot")
+        ]
+
+    @cached_property
+    def _login(self) -> str | None:
+        """Null for an app's token, such as the workflow's own, which may not ask who it is."""
+        try:
+            return self._github.get_user().login
+        except GithubException as error:
+            if error.status == 403 and "not accessible" in str(error.data).lower():
+                return None
+            raise
+
+
+def _edit(comment: IssueComment, body: str) -> bool:
+    """False if someone has just deleted it."""
+    try:
+        if comment.body != body:
+            comment.edit(body)
+    except UnknownObjectException:
+        return False
+    return True
+
+
+def _delete(comments: Sequence[IssueComment]) -> None:
+    for comment in comments:
+        with suppress(UnknownObjectException):
+            comment.delete()
+
+
+def _annotation(annotation: Annotation) -> dict[str, str | int]:
+    return {
+        "path": annotation.path,
+        "start_line": annotation.line,
+        "end_line": annotation.line,
+        "annotation_level": annotation.level,
+        "title": shorten(annotation.title, _TITLE_LENGTH),
+        "message": shorten(annotation.message, _MESSAGE_LENGTH),
+    }
