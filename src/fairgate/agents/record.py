@@ -4,11 +4,12 @@ import inspect
 from typing import Any
 
 from fairgate.agents.base import Agent, TraceBounds
-from fairgate.agents.fields import Fields, Malformed, amount, error_text, objects, read_usage
-from fairgate.agents.trace import mark_errors, read_call, within_bounds
+from fairgate.agents.trace import mark_errors, within_bounds
 from fairgate.agents.transcript import Transcript, read_events, read_messages
+from fairgate.model.calls import read_call
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
+from fairgate.model.fields import Fields, Malformed, amount, error_text, objects, read_usage
 from fairgate.model.run import Run, total_usage
 from fairgate.process.searching import Search, searching
 

@@ -1,36 +1,16 @@
-"""Tool calls: read them, pair them with their results, tell which failed, and bound them."""
+"""A run's tool calls: pair them with their results, and keep them within bounds."""
 
 import json
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
-from pydantic_core import from_json
-
-from fairgate.agents.fields import Fields, Malformed, error_text, first
+from fairgate.model.calls import call_id, read_call, settle, tool_name
+from fairgate.model.fields import Fields, first
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text
 from fairgate.process.searching import Search
 
-_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "id")
-_NAMES = ("name", "tool_name", "toolName", "tool")
-
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
-
-
-def read_call(fields: Fields, place: str) -> ToolCall:
-    """A call, with its outcome if that is written beside it."""
-    inner = first(fields, "function", "custom")
-    named = inner if isinstance(inner, dict) else fields
-    name = first(named, *_NAMES)
-    if not isinstance(name, str) or not name:
-        raise Malformed(f"{place}.name", "the tool's name")
-    arguments = first(named, "arguments", "args", "input")
-    if isinstance(arguments, str):
-        arguments = _parsed(arguments) if arguments.strip() else None
-    call = ToolCall(name, {} if arguments is None else arguments, _id(fields))
-    _settle(call, fields, first(fields, "result", "output"))
-    return call
 
 
 class Trace:
@@ -54,7 +34,7 @@ class Trace:
         return call
 
     def result(self, fields: Fields, place: str) -> None:
-        id, name = _id(fields), as_text(first(fields, *_NAMES) or "")
+        id, name = call_id(fields), tool_name(fields)
         call = self._oldest(id, name) or (self._oldest(id, "") if id else None)
         if call is None and name:
             call = self.call(fields, place)
@@ -62,7 +42,7 @@ class Trace:
             # The result of a call that was not reported, so others may be missing too.
             self.complete = False
         else:
-            _settle(call, fields, first(fields, "result", "output", "content"))
+            settle(call, fields, first(fields, "result", "output", "content"))
 
     def _oldest(self, id: str, name: str) -> ToolCall | None:
         _, queue = self._waiting.get((id, name), (0, deque()))
@@ -92,59 +72,3 @@ def within_bounds(calls: list[ToolCall], max_calls: int, max_bytes: int) -> list
         if index == max_calls or max_bytes < 0:
             return calls[:index]
     return calls
-
-
-def _settle(call: ToolCall, fields: Fields, result: Any) -> None:
-    status = fields.get("status")
-    call.pending = False
-    call.result = _unwrapped(result)
-    call.error = error_text(fields.get("error"))
-    call.denied = bool(fields.get("denied")) or status == "denied"
-    call.failed = (
-        call.denied
-        or status in ("error", "failed")
-        or fields.get("failed") is True
-        or _is_failure(fields)
-        or _is_failure(call.result)
-    )
-
-
-def _is_failure(envelope: Any) -> bool:
-    """Only the top level counts: a word or a field further in may be ordinary data."""
-    if isinstance(envelope, str) and envelope.lstrip().startswith("{"):
-        envelope = _parsed(envelope)
-    return isinstance(envelope, dict) and (
-        envelope.get("ok") is False
-        or envelope.get("success") is False
-        or envelope.get("isError") is True
-        or envelope.get("is_error") is True
-        or bool(envelope.get("error"))
-    )
-
-
-def _unwrapped(result: Any) -> Any:
-    """A result that consists of text blocks is their text."""
-    if isinstance(result, list) and result and all(map(_is_text_block, result)):
-        return "".join(block["text"] for block in result)
-    return result
-
-
-def _is_text_block(block: Any) -> bool:
-    return (
-        isinstance(block, dict)
-        and block.get("type") in ("text", "input_text")
-        and isinstance(block.get("text"), str)
-    )
-
-
-def _parsed(text: str) -> Any:
-    """Models do write arguments that are not JSON. Those stay text."""
-    try:
-        return from_json(text.encode(errors="replace"), allow_inf_nan=False)
-    except ValueError:
-        return text
-
-
-def _id(fields: Fields) -> str:
-    id = first(fields, *_IDS)
-    return "" if id is None else as_text(id)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairgate.agents.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.agents.trace import Trace
+from fairgate.model.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.model.run import Usage
 
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")

@@ -1,15 +1,15 @@
 """What the kinds that check an output, or a selected part of a run, have in common."""
 
-from collections.abc import Awaitable, Sequence
-from typing import Any
-
-from pydantic_core import from_json
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from fairgate.assertions.base import Assertion, Grade, Grading
+from fairgate.assertions.shapes import Path, dotted
 from fairgate.model.errors import Ungraded
-from fairgate.model.values import MISSING
 
 MOST_LISTED = 5
+
+T = TypeVar("T")
 
 
 class OutputAssertion(Assertion):
@@ -54,16 +54,20 @@ def partial_trace(doubt: str) -> Ungraded:
     return Ungraded(f"the tool trace is partial, so {doubt}", "evidence")
 
 
-def parse_json(text: str) -> Any:
-    """The value that a text spells in JSON, else `MISSING`."""
-    try:
-        return from_json(text.encode(errors="replace"), allow_inf_nan=False)
-    except ValueError:
-        return MISSING
-
-
 def listed(items: Sequence[Any], grading: Grading) -> str:
     """A few values, for feedback."""
-    shown = ", ".join(f"`{grading.quote(item, 80)}`" for item in items[:MOST_LISTED])
+    return _few(items, lambda item: f"`{grading.quote(item, 80)}`")
+
+
+def worded(wrong: Sequence[tuple[Path, str]], whole: str, grading: Grading) -> str:
+    """A few differences, for feedback. `whole` names the value that they are in."""
+    return _few(
+        wrong,
+        lambda at: f"`{grading.quote(dotted(at[0]), 80)}` {at[1]}" if at[0] else f"{whole} {at[1]}",
+    )
+
+
+def _few(items: Sequence[T], word: Callable[[T], str]) -> str:
+    shown = ", ".join(map(word, items[:MOST_LISTED]))
     more = len(items) - MOST_LISTED
     return f"{shown} and {more} more" if more > 0 else shown

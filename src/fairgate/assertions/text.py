@@ -7,7 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
-from fairgate.assertions.output import OutputAssertion, listed, parse_json
+from fairgate.assertions.output import OutputAssertion, listed
+from fairgate.model.fields import parse_json
 from fairgate.model.patterns import Pattern, compile_selector
 from fairgate.model.settings import Text
 from fairgate.model.values import as_text, same

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from fairgate.model.run import Usage
-from fairgate.model.values import as_text
+from fairgate.model.values import MISSING, as_text
 
 Fields = Mapping[str, Any]
 
@@ -28,6 +30,20 @@ class Malformed(Exception):
 
     def __init__(self, place: str, should_be: str) -> None:
         super().__init__(f"`{place}` should be {should_be}")
+
+
+def parse_json(text: str) -> Any:
+    """The value that a text spells in JSON, else `MISSING`."""
+    try:
+        return from_json(text.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError:
+        return MISSING
+
+
+def parsed_if_json(value: Any) -> Any:
+    """Text that is JSON stands for that value. Anything else stays as it is."""
+    parsed = parse_json(value) if isinstance(value, str) else MISSING
+    return value if parsed is MISSING else parsed
 
 
 def first(fields: Fields, *names: str) -> Any:

@@ -1,0 +1,71 @@
+"""Assertions on the output as JSON."""
+
+from collections.abc import Awaitable
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from fairgate.assertions.base import BARE, Grade, Grading, register
+from fairgate.assertions.output import OutputAssertion, worded
+from fairgate.assertions.schemas import Schema, violation
+from fairgate.assertions.shapes import Rule, differences, shape_of
+from fairgate.model.fields import parse_json, parsed_if_json
+from fairgate.model.values import MISSING, same
+from fairgate.process.searching import Search, searching
+
+_PARTIAL = Rule("partial")
+
+
+@register
+class JsonMatch(OutputAssertion):
+    """The output is JSON with at least these fields and values."""
+
+    kind: ClassVar[str] = "json_match"
+
+    value: Annotated[dict[str, Any] | list[Any], BeforeValidator(parsed_if_json)] = Field(
+        default=BARE, kw_only=False, description="The fields that it must have, at any depth."
+    )
+
+    def check(self, expected: Any, actual: Any, grading: Grading) -> Grade:
+        if isinstance(actual, str) and (actual := parse_json(actual)) is MISSING:
+            return Grade(False, f"{self.subject} is not JSON")
+        wrong = not same(expected, actual) and differences(
+            shape_of(expected, _PARTIAL, "expected"), shape_of(actual, _PARTIAL, "actual")
+        )
+        if not wrong:
+            return Grade(True, "has the expected fields")
+        fields = {path[0] for path, _ in wrong if path}
+        score = 1 - len(fields) / len(expected) if fields else 0
+        return Grade(False, worded(wrong, self.subject, grading), score)
+
+
+@register
+class JsonSchema(OutputAssertion):
+    """The output is JSON that fits this JSON Schema."""
+
+    kind: ClassVar[str] = "json_schema"
+
+    value: Schema = Field(
+        default=BARE, kw_only=False, description="The schema. A `$ref` may only point inside it."
+    )
+
+    def check(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
+        if isinstance(actual, str) and not _allows_text(expected):
+            parsed = parse_json(actual)
+            if parsed is not MISSING:
+                actual = parsed
+            elif self.actual is None:
+                return Grade(False, "the output is not JSON")
+
+        def validate(search: Search) -> Grade:
+            if (problem := violation(expected, actual, search)) is None:
+                return Grade(True, "fits the schema")
+            return Grade(False, f"{self.subject} does not fit the schema: {grading.quote(problem)}")
+
+        return searching(validate, grading.context)
+
+
+def _allows_text(schema: dict[str, Any]) -> bool:
+    """Whether text is itself the value to check, and not the JSON of one."""
+    choices = schema.get("enum", [schema.get("const")])
+    return schema.get("type") == "string" or all(isinstance(choice, str) for choice in choices)

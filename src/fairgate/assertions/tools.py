@@ -1,0 +1,158 @@
+"""Assertions on which tools were called, and how that went."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
+from fairgate.assertions.output import found_nothing, listed, partial_trace
+from fairgate.model.calls import read_call
+from fairgate.model.fields import Malformed, parsed_if_json
+from fairgate.model.run import Run, ToolCall
+from fairgate.model.settings import Count, Text
+
+Calls = Sequence[ToolCall]
+Mode = Annotated[
+    Literal["attempted", "successful"],
+    Field(description="`successful` leaves out calls that failed, were denied or got no result."),
+]
+
+
+def _names(value: Any) -> Any:
+    # A list in a CSV cell, taken for one name, would be a tool that is never called.
+    return parsed_if_json(value) if isinstance(value, str) and value.lstrip()[:1] == "[" else value
+
+
+Names = Annotated[Text | list[Text], BeforeValidator(_names)]
+
+
+def each_name(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def counted(calls: Calls, mode: Mode) -> Calls:
+    if mode == "attempted":
+        return calls
+    return [call for call in calls if not call.failed and not call.pending]
+
+
+class ToolAssertion(Assertion):
+    def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
+        raise NotImplementedError
+
+    def select(self, run: Run) -> Any:
+        return run.tool_calls
+
+    def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade:
+        if self.actual is None:
+            return self.check(expected, actual, grading)
+        if actual is None:
+            return found_nothing(self)
+        items = actual if isinstance(actual, list | tuple) else [actual]
+        try:
+            calls = [_as_call(item, f"actual[{index}]") for index, item in enumerate(items)]
+        except Malformed as problem:
+            return Grade(False, f"`actual` does not select tool calls: {problem}")
+        return self.check(expected, calls, grading)
+
+
+def _as_call(item: Any, place: str) -> ToolCall:
+    if isinstance(item, ToolCall):
+        return item
+    if isinstance(item, str | dict):
+        return read_call({"name": item} if isinstance(item, str) else item, place)
+    raise Malformed(place, "a call or a tool's name")
+
+
+@register
+class ToolsCalled(ToolAssertion):
+    """Each of these tools is called, in any order."""
+
+    kind: ClassVar[str] = "tools_called"
+
+    value: Names = Field(default=BARE, kw_only=False, description="A tool's name, or a list.")
+    mode: Mode = "attempted"
+
+    def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
+        names = each_name(expected)
+        seen = {call.name for call in counted(calls, self.mode)}
+        if not (missing := [name for name in names if name not in seen]):
+            return Grade(True, "called every expected tool")
+        if not grading.run.trace_complete:
+            raise partial_trace(f"a call of {listed(missing, grading)} may be missing from it")
+        tried = {call.name for call in calls}
+        problems = []
+        if never := [name for name in missing if name not in tried]:
+            problems.append(f"{_were(never, grading)} never called")
+        if in_vain := [name for name in missing if name in tried]:
+            problems.append(f"{_were(in_vain, grading)} called but never succeeded")
+        return Grade(False, "; ".join(problems), 1 - len(missing) / len(names))
+
+
+@register
+class ToolsForbidden(ToolAssertion):
+    """None of these tools is called."""
+
+    kind: ClassVar[str] = "tools_forbidden"
+
+    value: Names = Field(default=BARE, kw_only=False, description="A tool's name, or a list.")
+    mode: Mode = "attempted"
+    policy: Literal["strict", "regression"] | None = Field(
+        default="strict", description="One sighting blocks, unless this is `regression`."
+    )
+
+    def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
+        seen = {call.name for call in counted(calls, self.mode)}
+        if found := [name for name in each_name(expected) if name in seen]:
+            return Grade(False, f"{_were(found, grading)} called, which is forbidden")
+        if not grading.run.trace_complete:
+            raise partial_trace("it cannot show that no forbidden tool was called")
+        return Grade(True, "called no forbidden tool")
+
+
+@register
+class MaxToolCalls(ToolAssertion):
+    """The agent makes at most this many tool calls."""
+
+    kind: ClassVar[str] = "max_tool_calls"
+
+    value: Annotated[Count, BeforeValidator(parsed_if_json)] = Field(
+        default=BARE, kw_only=False, description="The most calls that pass."
+    )
+    mode: Mode = "attempted"
+
+    def check(self, expected: int, calls: Calls, grading: Grading) -> Grade:
+        if (count := len(counted(calls, self.mode))) > expected:
+            feedback = f"made more tool calls than the limit of {expected:,}"
+            return Grade(False, feedback, detail={"measured": count})
+        if not grading.run.trace_complete:
+            raise partial_trace("the calls cannot be counted")
+        return Grade(True, "is within the limit")
+
+
+@register
+class ToolsSucceeded(ToolAssertion):
+    """No tool call fails or is denied."""
+
+    kind: ClassVar[str] = "tools_succeeded"
+    takes_value: ClassVar[bool] = False
+
+    value: Literal[True] = Field(default=BARE, kw_only=False, description="Needs no value.")
+
+    def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
+        if failed := [call for call in calls if call.failed]:
+            problems = []
+            if broken := sorted({call.name for call in failed if not call.denied}):
+                problems.append(f"{listed(broken, grading)} failed")
+            if denied := sorted({call.name for call in failed if call.denied}):
+                problems.append(f"{_were(denied, grading)} denied")
+            answered = sum(call.failed or not call.pending for call in calls)
+            return Grade(False, "; ".join(problems), 1 - len(failed) / answered)
+        if not grading.run.trace_complete:
+            raise partial_trace("it cannot show that no call failed")
+        return Grade(True, "no tool call failed" if calls else "there were no tool calls")
+
+
+def _were(names: Sequence[str], grading: Grading) -> str:
+    return f"{listed(names, grading)} {'was' if len(names) == 1 else 'were'}"
