@@ -1,0 +1,16 @@
+"""Compare results with a baseline, and decide. Pure: no I/O and no clock."""
+
+from fairgate.gate.matchups import compare
+from fairgate.gate.recording import to_record, why_not_recordable
+from fairgate.gate.rule import PlannedRuns, planned_runs
+from fairgate.gate.verdict import conclude, next_trials
+
+__all__ = [
+    "PlannedRuns",
+    "compare",
+    "conclude",
+    "next_trials",
+    "planned_runs",
+    "to_record",
+    "why_not_recordable",
+]

@@ -1,0 +1,149 @@
+"""A case beside its baseline, so that only like is compared with like."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from fairgate.gate.outcomes import crashed, graded_count, letters
+from fairgate.gate.pairing import SAME_OR_EDITED_CASE, pair, placed
+from fairgate.gate.rule import Evidence
+from fairgate.model.record import Record, RecordedCase
+from fairgate.model.report import CaseResult, SuiteResult
+from fairgate.model.results import COMPLETED, Trial
+
+
+@dataclass(slots=True)
+class Comparison:
+    case: CaseResult
+    trials: str
+    """A letter for each trial, by all of its required assertions."""
+    evidence: Evidence
+    recorded: RecordedCase | None = None
+    """Null unless the baseline has a case with this fingerprint."""
+    edited: bool = False
+    """The case, or the set of its required assertions, differs from the baseline's."""
+    incomplete: bool = False
+    """A required assertion was graded in no trial, even if another one failed."""
+
+
+@dataclass(slots=True)
+class ComparedSuite:
+    result: SuiteResult
+    cases: list[Comparison]
+    usable: bool
+    """There is a baseline, and something passed in the part that these cases come from."""
+
+
+def compare_suites(suites: Sequence[SuiteResult], record: Record | None) -> list[ComparedSuite]:
+    recorded = record.suites if record else ()
+    alive = {each.name for each in recorded if any("p" in case.outcomes for case in each.cases)}
+    partners = iter(pair(placed(recorded), placed(suites), SAME_OR_EDITED_CASE))
+    compared = []
+    for suite in suites:
+        own = [next(partners) for _ in suite.cases]
+        origins = {partner[0] for partner in own if partner}
+        cases = [
+            _compare(case, partner[1] if partner else None)
+            for case, partner in zip(suite.cases, own, strict=True)
+        ]
+        if suite.rules.policy == "regression":
+            _halt(cases)
+        compared.append(ComparedSuite(suite, cases, bool(alive & origins if origins else alive)))
+    return compared
+
+
+def _halt(cases: Sequence[Comparison]) -> None:
+    sessions = set()
+    for each in cases:
+        if "u" in each.trials and any(
+            trial.cause in ("timeout", "cancelled") or not trial.ran for trial in each.case.trials
+        ):
+            each.evidence.halted = True
+            sessions.add(each.case.session)
+    sessions.discard(None)
+    for each in cases:
+        each.evidence.halted |= each.case.session in sessions
+
+
+def _compare(case: CaseResult, recorded: RecordedCase | None) -> Comparison:
+    trials = letters(case.trials)
+    required, graded, gaps = set(), set(), False
+    for trial in case.trials:
+        for each in trial.assertions:
+            if each.required and each.fingerprint != COMPLETED:
+                required.add(each.fingerprint)
+                if each.outcome == "ungraded":
+                    gaps = True
+                else:
+                    graded.add(each.fingerprint)
+    incomplete = graded != required
+    if not recorded or recorded.fingerprint != case.fingerprint:
+        evidence = Evidence(0, 0, trials, trials, False, case.session)
+        return Comparison(case, trials, evidence, None, recorded is not None, incomplete)
+
+    before = set()
+    for old in recorded.assertions:
+        if old.required and old.fingerprint != COMPLETED:
+            before.add(old.fingerprint)
+            gaps = gaps or "u" in old.outcomes
+    # A side on which no run ended lists no assertions, which is no sign that they differ.
+    listed = (required or "p" in trials) and (before or "p" in recorded.outcomes)
+    edited = bool(listed) and required != before
+    base, here, fresh = recorded.outcomes, trials, ""
+    if listed and (edited or gaps):
+        shared = graded & {
+            old.fingerprint for old in recorded.assertions if old.outcomes.strip("u")
+        }
+        base, here = _base_letters(recorded, shared), _letters(case.trials, shared)
+        if graded != shared:
+            fresh = _letters(case.trials, graded - shared)
+    base_trials = graded_count(base)
+    fresh = fresh if base_trials else trials
+    evidence = Evidence(base.count("p"), base_trials, here, fresh, False, case.session)
+    return Comparison(case, trials, evidence, recorded, edited, incomplete)
+
+
+def _verdict(found: Collection[str]) -> str:
+    """A failure beside an ungraded assertion is left out, as a pass there would have been.
+
+    Counting it would let a judge's outage pass for a drop.
+    """
+    return "u" if "u" in found else "f" if "f" in found else "p"
+
+
+def _letters(trials: Sequence[Trial], fingerprints: Collection[str]) -> str:
+    def letter(trial: Trial) -> str:
+        if crashed(trial):
+            return "f"
+        found = [
+            (each.fingerprint, each.outcome[0])
+            for each in trial.assertions
+            if each.required and each.fingerprint != COMPLETED
+        ]
+        if trial.outcome == "ungraded" and all(outcome != "u" for _, outcome in found):
+            return "u"
+        return _verdict([outcome for fingerprint, outcome in found if fingerprint in fingerprints])
+
+    return "".join(map(letter, trials))
+
+
+def _base_letters(recorded: RecordedCase, fingerprints: Collection[str]) -> str:
+    rows = [old.outcomes for old in recorded.assertions if old.fingerprint in fingerprints]
+    required = [old.outcomes for old in recorded.assertions if old.required]
+    crashes = base_crashes(recorded)
+
+    def letter(index: int, whole: str) -> str:
+        if crashes[index : index + 1] == "f":
+            return "f"
+        if whole == "u" and (not rows or all(row[index : index + 1] != "u" for row in required)):
+            return "u"
+        return _verdict([row[index : index + 1] or "u" for row in rows])
+
+    return "".join([letter(index, whole) for index, whole in enumerate(recorded.outcomes)])
+
+
+def base_crashes(recorded: RecordedCase) -> str:
+    """The letters of `completed`, which is stored only where it failed."""
+    for old in recorded.assertions:
+        if old.fingerprint == COMPLETED:
+            return old.outcomes
+    return ""

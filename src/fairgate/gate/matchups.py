@@ -1,0 +1,53 @@
+"""Two reports, case by case."""
+
+from typing import Literal
+
+from fairgate.gate.outcomes import mean
+from fairgate.gate.pairing import SAME_OR_EDITED_CASE, pair, placed
+from fairgate.model.report import CaseResult, Matchup, Report
+from fairgate.model.results import COMPLETED
+
+
+def compare(a: Report, b: Report) -> list[Matchup]:
+    """In the order of A's cases, then those that only B has. Scores play no part."""
+    left, right = placed(a.suites), placed(b.suites)
+    matchups, matched = [], set()
+    for (suite, case), partner in zip(left, pair(right, left, SAME_OR_EDITED_CASE), strict=True):
+        if partner:
+            matched.add(id(partner))
+            matchups.append(Matchup(suite, case.id, case, partner[1], *_winner(case, partner[1])))
+        else:
+            matchups.append(Matchup(suite, case.id, case, None, None, "only in A"))
+    only_b = [each for each in right if id(each) not in matched]
+    return matchups + [
+        Matchup(suite, case.id, None, case, None, "only in B") for suite, case in only_b
+    ]
+
+
+def _winner(a: CaseResult, b: CaseResult) -> tuple[Literal["a", "b", "tie"] | None, str]:
+    if a.fingerprint != b.fingerprint:
+        return None, "the case differs between the reports"
+    if ungraded := [name for name, case in (("A", a), ("B", b)) if case.outcome == "ungraded"]:
+        return None, f"not graded in {' or '.join(ungraded)}"
+    if (in_a := _required(a)) and (in_b := _required(b)) and in_a != in_b:
+        return None, "its required assertions differ between the reports"
+    if a.outcome != b.outcome:
+        return ("a", "only A passed") if a.outcome == "pass" else ("b", "only B passed")
+    if a.outcome == "fail":
+        return "tie", "both failed"
+    turns_a, turns_b = _turns(a), _turns(b)
+    if turns_a == turns_b:
+        return "tie", "both passed"
+    fewer, more = sorted((turns_a, turns_b))
+    return "a" if turns_a < turns_b else "b", f"fewer turns: {fewer:.3g} against {more:.3g}"
+
+
+def _required(case: CaseResult) -> set[str]:
+    found = {
+        each.fingerprint for trial in case.trials for each in trial.assertions if each.required
+    }
+    return found - {COMPLETED}
+
+
+def _turns(case: CaseResult) -> float:
+    return mean([trial.turns for trial in case.trials if trial.outcome == "pass"]) or 0

@@ -1,0 +1,70 @@
+"""Results as the runner hands them to the gate, written as letters: `p`, `f` and `u`."""
+
+from datetime import UTC, datetime
+
+from fairgate.gate import conclude, next_trials, to_record
+from fairgate.model.evals import Rules
+from fairgate.model.record import Baseline
+from fairgate.model.report import CaseResult, Report, SuiteResult
+from fairgate.model.results import COMPLETED, AssertionResult, Trial, deciding_assertion
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+OUTCOMES = {"p": "pass", "f": "fail", "u": "ungraded"}
+
+
+def result(name, letter, *, score=None, required=True, strict=False):
+    score = {"p": 1.0, "f": 0.0, "u": None}[letter] if score is None else score
+    cause = "judge" if letter == "u" else None
+    return AssertionResult(name, required, OUTCOMES[letter], score, "", name, cause, strict)
+
+
+def graded(*results, **fields):
+    """A run that ended, and what its assertions said."""
+    results = [result(COMPLETED, "p"), *results]
+    decisive = deciding_assertion(results)
+    outcome, cause = (decisive.outcome, decisive.cause) if decisive else ("pass", None)
+    return Trial(outcome, cause, assertions=results, **fields)
+
+
+def trial(letter):
+    """Besides `p` and `f`: `u` is an outage, `t` a timeout, `c` cancelled, `x` an agent's error."""
+    if letter in "pf":
+        return graded(result("check", letter))
+    if letter == "x":
+        return Trial("fail", assertions=[result(COMPLETED, "f")])
+    cause = {"u": "unavailable", "t": "timeout", "c": "cancelled"}[letter]
+    return Trial("ungraded", cause, f"it was {cause}", ran=letter != "c")
+
+
+def case(id, trials, *, fingerprint=None, session=None):
+    trials = [trial(each) if isinstance(each, str) else each for each in trials]
+    return CaseResult(id, fingerprint or f"input of {id}", trials, session=session)
+
+
+def suite(*cases, name="suite", **rules):
+    """A case is a `CaseResult`, or its trials, in which case its id is its position."""
+    cases = [c if isinstance(c, CaseResult) else case(str(i), c) for i, c in enumerate(cases)]
+    return SuiteResult(name, cases, Rules(**rules))
+
+
+def report(*suites, commit="head", **fields):
+    return Report(started_at=NOW, commit=commit, suites=list(suites), **fields)
+
+
+def record(*suites, commit="base", now=NOW, ancestor=None, previous=None):
+    ran = report(*suites, commit=commit, job="record")
+    return to_record(ran, now, ancestor=ancestor, previous=previous)
+
+
+def gate(*suites, base=None, **fields):
+    return conclude(report(*suites, **fields), base and Baseline(base, 0))
+
+
+def play(*suites, base, agent, **fields):
+    """Run what the gate asks for, as the engine does. `agent(case)` gives its next trial."""
+    while asked := next_trials(suites, base, fields.get("false_alarm", 0.01)):
+        for position, index in asked:
+            chosen = suites[position].cases[index]
+            answer = agent(chosen)
+            chosen.trials.append(trial(answer) if isinstance(answer, str) else answer)
+    return gate(*suites, base=base, **fields)
