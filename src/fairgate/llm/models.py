@@ -1,27 +1,82 @@
 """The models that users name, and the one way to ask them something."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import Field, PlainValidator
+from pydantic import ConfigDict, Field, PlainValidator, field_validator, with_config
+from typing_extensions import TypedDict
 
+from fairgate.llm.outage import watching
+from fairgate.llm.reply import Reply, split_reasoning
 from fairgate.model.case import Context
-from fairgate.model.run import Usage
+from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, Settings, Text
+from fairgate.model.values import as_text, fingerprint
+from fairgate.net.settings import Headers, Url
+from fairgate.process.functions import call
 from fairgate.resources import Resources
+
+if TYPE_CHECKING:
+    from fairgate.llm.client import Client
+
+Message = Mapping[str, Any]
+
+
+@with_config(ConfigDict(extra="allow"))
+class Request(TypedDict, total=False):
+    """`headers`, and any parameters for the request's body. Null removes a default one."""
+
+    headers: Headers
 
 
 class Provider(Settings):
     kind: ClassVar[str]
 
     model: Text = Field(min_length=1, description="The model's name, as the endpoint knows it.")
-    base_url: str | None = Field(default=None, description="Default: the provider's own API.")
-    api_key: Text | None = Field(default=None, repr=False, description="Write it as `${NAME}`.")
-    system: Text | None = Field(default=None, description="A system prompt.")
-    request: dict[str, Any] = Field(
-        default={}, repr=False, description="`headers`, and any parameters for the request's body."
+    base_url: Url | None = Field(default=None, description="Default: the provider's own API.")
+    api_key: Text | None = Field(
+        default=None,
+        repr=False,
+        description="Write it as `${NAME}`. Default, at the provider itself: its usual variable.",
     )
+    system: Text | None = Field(default=None, description="A system prompt.")
+    request: Request = Field(
+        default=Request(),
+        repr=False,
+        description="`headers`, and any parameters for the request's body.",
+    )
+
+    @field_validator("request")
+    @classmethod
+    def _leaves_the_question_alone(cls, request: Request) -> Request:
+        for name in ("model", "messages", "system", "input"):
+            if name in request:
+                raise ValueError(f"cannot set `{name}`, which fairgate fills in")
+        return request
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in self.request.items() if name != "headers"}
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for equal settings, which then share their connections and their outages."""
+        return fingerprint(self.kind, [getattr(self, name) for name in Provider.model_fields])
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its answers, leaving out how it is reached."""
+        parts = {"system": self.system, "parameters": self.parameters}
+        stated = {name: part for name, part in parts.items() if part}
+        return {"provider": self.kind, "model": self.model} | stated
+
+    def client(self, resources: Resources) -> "Client":
+        """Raises `Ungraded` for an unset `${NAME}`."""
+        return resources.shared(("model", self.key), lambda: self._connect(resources))
+
+    def _connect(self, resources: Resources) -> "Client":
+        raise NotImplementedError
 
 
 class OpenAI(Provider):
@@ -29,19 +84,33 @@ class OpenAI(Provider):
 
     kind = "openai"
 
+    def _connect(self, resources: Resources) -> "Client":
+        from fairgate.llm.openai import OpenAIClient
+
+        return OpenAIClient(self, resources)
+
 
 class Anthropic(Provider):
     """An endpoint that speaks Anthropic's Messages API."""
 
     kind = "anthropic"
 
+    def _connect(self, resources: Resources) -> "Client":
+        from fairgate.llm.anthropic import AnthropicClient
+
+        return AnthropicClient(self, resources)
+
 
 class OpenAIChoice(Settings):
-    openai: OpenAI
+    """A model behind an OpenAI-compatible endpoint."""
+
+    openai: OpenAI = Field(description="The model and its endpoint.")
 
 
 class AnthropicChoice(Settings):
-    anthropic: Anthropic
+    """A model behind Anthropic's Messages API."""
+
+    anthropic: Anthropic = Field(description="The model and its endpoint.")
 
 
 def _model(value: Any) -> Any:
@@ -58,17 +127,39 @@ Model = Annotated[
     OpenAI | Anthropic | Function,
     PlainValidator(_model, json_schema_input_type=OpenAIChoice | AnthropicChoice),
 ]
+"""A function takes the chat messages and returns the reply."""
 
 
-@dataclass(slots=True)
-class Reply:
-    text: str
-    usage: Usage | None = None
+def identity(model: Model) -> Any:
+    """A model as plain data for a fingerprint, with no address or credential."""
+    if isinstance(model, Provider):
+        return model.identity()
+    named = model if hasattr(model, "__qualname__") else type(model)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def warm_up(model: object, resources: Resources) -> None:
+    """Load a model's client before any clock runs. A fault shows when the model is asked."""
+    if isinstance(model, Provider):
+        with suppress(Ungraded):
+            model.client(resources)
 
 
 async def ask(
-    model: Model, messages: Sequence[Mapping[str, Any]], context: Context, resources: Resources
+    model: Model, messages: Sequence[Message], context: Context, resources: Resources
 ) -> Reply:
-    from fairgate.llm.asking import ask
+    """Ask a judge or a simulated user. Raises `Ungraded`, with the cause `judge` or `secret`."""
+    if not isinstance(model, Provider):
+        return await ask_function(model, [list(messages)], context, resources)
+    with watching(model.key, resources):
+        return await model.client(resources).chat(messages, context)
 
-    return await ask(model, messages, context, resources)
+
+async def ask_function(
+    function: Callable[..., Any], args: Sequence[Any], context: Context, resources: Resources
+) -> Reply:
+    """Ask a function that stands in for a model. What it returns is read as a model's text."""
+    with watching(id(function), resources):
+        returned = await call(function, args, context, resources)
+    reasoning, text = split_reasoning("" if returned is None else as_text(returned))
+    return Reply(text, reasoning=reasoning)

@@ -1,0 +1,122 @@
+"""An agent behind an HTTP endpoint."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, field_validator
+
+from fairgate.agents.base import Agent, Slot, register
+from fairgate.agents.record import is_record, receive_reply
+from fairgate.agents.template import compile_template
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.model.patterns import Selector, compile_selector
+from fairgate.model.run import Run
+from fairgate.model.values import MISSING
+from fairgate.net.failures import Refused
+from fairgate.net.settings import Headers, Url
+from fairgate.resources import Resources
+
+if TYPE_CHECKING:
+    from fairgate.net.answer import Answer
+
+SUBJECT = "the agent's endpoint"
+
+
+@register
+class HttpAgent(Agent):
+    """An endpoint that takes each input as a POST of JSON."""
+
+    kind = "http"
+
+    http: Url = Field(description="The URL to POST each input to.")
+    headers: Headers = Field(default={}, repr=False, description="Headers for every request.")
+    body: Any = Field(
+        default=None,
+        description='The JSON to send. Default: {"input": "{{input}}", "session": "{{session}}"}.',
+    )
+    reply: Selector | None = Field(
+        default=None, description="A JMESPath selector for the output or run record in the reply."
+    )
+
+    @field_validator("body")
+    @classmethod
+    def _known_placeholders(cls, body: Any) -> Any:
+        compile_template(body)
+        return body
+
+    def open_slot(self, resources: Resources) -> Slot:
+        return resources.shared((HttpAgent, id(self)), lambda: _HttpSlot(self, resources))
+
+    def address(self) -> str:
+        return self.http
+
+
+class _HttpSlot(Slot):
+    """It keeps nothing between runs, so one serves all of an agent's slots."""
+
+    def __init__(self, agent: HttpAgent, resources: Resources) -> None:
+        from fairgate.net.endpoint import Endpoint
+
+        self._agent = agent
+        self._resources = resources
+        body = agent.body
+        self._body = _default_body if body is None else compile_template(body, resources.expand)
+        url, headers = resources.expand([agent.http, agent.headers])
+        self._endpoint = Endpoint(url, headers, resources, SUBJECT)
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    async def run(self, input: Any, context: Context) -> Run:
+        body = self._body(input, context)
+        try:
+            answer = await self._endpoint.post(body, context, ran=self._has_record, stateful=True)
+        except Refused as refusal:
+            return Run(status="error", error=refusal.message, refused=True)
+        try:
+            reply = self._reply_in(answer) if answer.ok else self._record_in(answer)
+        except ValueError as problem:
+            error = f"{problem}: {self._resources.quote(answer.text, 500)}"
+            run = Run(status="error", error=error, refused=True)
+        else:
+            run = await receive_reply(reply, self._agent, context)
+        run.latency_ms = answer.latency_ms
+        return run
+
+    def _reply_in(self, answer: "Answer") -> Any:
+        """Raises `ValueError` if the reply is not what the agent's settings promise."""
+        data, selector = answer.json(), self._agent.reply
+        labelled = answer.headers.get("content-type", "").partition(";")[0].strip().endswith("json")
+        if not selector and not (labelled and answer.text):
+            return data if is_record(data) else answer.text
+        if data is MISSING:
+            if not {"content-length", "transfer-encoding"} & answer.headers.keys():
+                # With no stated length, a dropped connection looks like the end of the reply.
+                raise Ungraded(f"{SUBJECT} closed the connection amid its JSON", "unavailable")
+            raise ValueError("the reply is not JSON")
+        if selector and (data := compile_selector(selector).search(data)) is None:
+            raise ValueError(f"`reply: {selector}` finds nothing in the reply")
+        return data
+
+    def _has_record(self, answer: "Answer") -> bool:
+        return self._record_in(answer) is not None
+
+    def _record_in(self, answer: "Answer") -> Any:
+        """The run record that a 5xx carries, if any."""
+        data = answer.json()
+        if is_record(data):
+            return data
+        if self._agent.reply is None:
+            return None
+        # A selector such as `{output: answer}` makes a record of anything, a gateway's page too.
+        with suppress(ValueError):
+            selected = compile_selector(self._agent.reply).search(data)
+            if is_record(selected) and selected.get("status") in ("error", "stopped"):
+                return selected
+        return None
+
+
+def _default_body(input: Any, context: Context) -> dict[str, Any]:
+    body = {"input": input, "session": context.session}
+    return body | {"options": dict(context.options)} if context.options else body

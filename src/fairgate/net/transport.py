@@ -1,0 +1,126 @@
+"""Connections to one host.
+
+httpx runs on its aiohttp transport, which takes a third to a half of the default one's CPU time.
+"""
+
+import select
+import ssl
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import cache
+from ipaddress import ip_address
+from typing import Any
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from weakref import WeakSet
+
+import aiohttp
+import anyio
+import certifi
+import httpx
+from aiohttp.connector import Connection
+from httpx_aiohttp import AiohttpTransport
+
+from fairgate.model.errors import Ungraded
+from fairgate.net.settings import is_url
+
+# Shorter than the idle timeout of any common server, so that none closes as a request is sent.
+IDLE_SECONDS = 1.0
+PROBATION_SECONDS = 0.05
+
+sent_at: ContextVar[float | None] = ContextVar("sent_at")
+"""When this task's request had its connection. Until then the server cannot have seen it."""
+
+
+class Connector(aiohttp.TCPConnector):
+    """Hands out no connection that the server is closing.
+
+    A request that is lost on one cannot be sent again, since it looks just like a request that
+    ran and took the server down.
+    """
+
+    def __init__(self, tls: ssl.SSLContext | bool) -> None:
+        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=tls)
+        self.keeps_alive: bool | None = None
+        """Some servers close after each reply without saying so. Null until that is known."""
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        while True:
+            connection = await super().connect(*args, **kwargs)
+            try:
+                usable = connection.protocol not in self._used or await self._reusable(connection)
+            except BaseException:
+                connection.close()
+                raise
+            if usable:
+                self._used.add(connection.protocol)
+                sent_at.set(time.perf_counter())
+                return connection
+            connection.close()
+
+    async def _reusable(self, connection: Connection) -> bool:
+        if self.keeps_alive is None:
+            await anyio.sleep(PROBATION_SECONDS)
+            self.keeps_alive = self.keeps_alive is not False and _is_open(connection)
+        return self.keeps_alive and _is_open(connection)
+
+
+def _is_open(connection: Connection) -> bool:
+    if connection.closed or connection.transport is None:
+        return False
+    # The event loop may not have seen the server's goodbye yet.
+    waiting = select.poll()
+    waiting.register(connection.transport.get_extra_info("socket"), select.POLLIN)
+    return not waiting.poll(0)
+
+
+def open_transport(
+    url: httpx.URL, environment: Mapping[str, str]
+) -> tuple[httpx.AsyncBaseTransport, Connector]:
+    connector = Connector(_trust(environment) if url.scheme == "https" else True)
+    session = aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=2**16
+    )
+    # The connector holds the trusted certificates. This context only saves loading them again.
+    unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return AiohttpTransport(unused, proxy=proxy_for(url, environment), client=session), connector
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def proxy_for(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None:
+    def setting(name: str) -> str:
+        return environment.get(name) or environment.get(name.upper(), "")
+
+    proxy = setting(f"{url.scheme}_proxy") or setting("all_proxy")
+    exempt = {"no": setting("no_proxy")}
+    if not proxy or is_loopback(url.host) or proxy_bypass_environment(url.netloc.decode(), exempt):
+        return None
+    address = proxy if "://" in proxy else f"http://{proxy}"
+    if not is_url(address):
+        problem = "the proxy that the environment names is not an http:// or https:// URL"
+        raise Ungraded(problem, "unavailable", lasting=True)
+    return httpx.Proxy(address)
+
+
+def _trust(environment: Mapping[str, str]) -> ssl.SSLContext:
+    file = environment.get("SSL_CERT_FILE") or environment.get("REQUESTS_CA_BUNDLE")
+    try:
+        return _tls_context(file or None, environment.get("SSL_CERT_DIR") or None)
+    except OSError as error:
+        problem = f"the CA certificates in {file} cannot be read: {error}"
+        raise Ungraded(problem, "unavailable", lasting=True) from None
+
+
+@cache
+def _tls_context(file: str | None, folder: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(
+        cafile=file if file or folder else certifi.where(), capath=folder
+    )
