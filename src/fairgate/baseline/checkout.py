@@ -13,6 +13,10 @@ from fairgate.baseline.git import Config, Git, GitError
 from fairgate.model.errors import JobError, UsageError
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
+_INDEX_ENTRY = re.compile(
+    r"(?P<oid>\w+) 0\t(?P<path>[^\0]+)\0"
+    r"[^\0]*?mtime: (?P<seconds>\d+):(?P<nanoseconds>\d+)[^\0]*?size: (?P<size>\d+).*\n"
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,13 @@ class Checkout:
         folder = folder.resolve()
         roots = (root for root in (folder, *folder.parents) if os.path.exists(root / ".git"))
         root = next(roots, None)
-        return Checkout._at(root) if root and shutil.which("git") else None
+        if not (root and shutil.which("git")):
+            return None
+        # An older one would ignore the settings that keep the checkout's programs from running.
+        version = Git(root).text("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 32):
+            raise JobError(f"fairgate needs git 2.32 or later, and this is {version}")
+        return Checkout._at(root)
 
     @staticmethod
     def _at(root: Path) -> "Checkout | None":
@@ -134,17 +144,17 @@ class Checkout:
         if not filtered:
             return set()
         index = self.git.text("ls-files", "-z", "--stage", "--debug")
-        entries = re.findall(r"(\w+) 0\t([^\0]+)\0.*\n  mtime: (\d+):(\d+)\n", index)
         return {
-            path
-            for oid, path, seconds, nanoseconds in entries
-            if path in filtered
-            and self._is_unchanged(path, oid, int(seconds) * 10**9 + int(nanoseconds))
+            entry["path"]
+            for entry in _INDEX_ENTRY.finditer(index)
+            if entry["path"] in filtered and self._is_unchanged(entry)
         }
 
-    def _is_unchanged(self, path: str, oid: str, checked_out_ns: int) -> bool:
-        file = self.root / path
-        if file.lstat().st_mtime_ns == checked_out_ns:
+    def _is_unchanged(self, entry: re.Match[str]) -> bool:
+        file, oid = self.root / entry["path"], entry["oid"]
+        now = file.lstat()
+        written_ns = int(entry["seconds"]) * 10**9 + int(entry["nanoseconds"])
+        if (now.st_mtime_ns, now.st_size % 2**32) == (written_ns, int(entry["size"])):
             return True
         digest = lfs.pointed_to(self.git.run("cat-file", "blob", oid, limit=lfs.POINTER_BYTES))
         return digest is not None and digest == lfs.sha256(file)

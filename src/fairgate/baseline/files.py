@@ -42,7 +42,9 @@ class CommitFiles:
         self._expected.update(self._tree[real].oid for real in found.values())
         return sorted(found)
 
-    def _walk(self, path: str, parts: list[str]) -> Iterator[tuple[str, str]]:
+    def _walk(
+        self, path: str, parts: list[str], above: tuple[str, ...] = ()
+    ) -> Iterator[tuple[str, str]]:
         """Each matching file under a path, and where it really is."""
         try:
             real = self._resolve(path)
@@ -53,15 +55,18 @@ class CommitFiles:
                 yield path, real
             return
         part, *rest = parts
-        if part == "**":
+        if real not in self._folders or real in above:  # A link can lead back up.
+            return
+        if part == "..":
+            yield from self._walk(join(path, part), rest)
+        elif part == "**":
             yield from self._walk(path, rest)
-        for name in self._folders.get(real, ()):
-            if name.startswith(".") and not part.startswith("."):
-                continue
-            if part != "**" and fnmatchcase(name, part):
-                yield from self._walk(join(path, name), rest)
-            elif part == "**" and join(real, name) in self._folders:
-                yield from self._walk(join(path, name), parts)
+            for name in self._folders[real]:
+                yield from self._walk(join(path, name), parts, (*above, real))
+        else:
+            for name in self._folders[real]:
+                if fnmatchcase(name, part):
+                    yield from self._walk(join(path, name), rest)
 
     def _resolve(self, path: str) -> str:
         """The file or folder that a path leads to, through links that stay inside the commit."""

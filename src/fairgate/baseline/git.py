@@ -1,6 +1,7 @@
 """One call of the git CLI: bounded in time, never prompting, and offline unless it says so."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -30,19 +31,28 @@ _ENVIRONMENT = {
     "GCM_INTERACTIVE": "never",
     "GIT_OPTIONAL_LOCKS": "0",  # Or `status` rewrites the index.
     "GIT_NO_REPLACE_OBJECTS": "1",
-}
+} | dict.fromkeys(("GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"), "0")
 # A partial clone fetches what it lacks, by whatever program its config names.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 # Git's other variables point at a repository (inside a hook, say) or trace credentials.
 _INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_HTTP_", "GIT_PROXY_", "GIT_SSH", "GIT_SSL_")
+_REFUSAL = re.compile(
+    r"(error:|HTTP) 40[13]\b|denied|declined|not granted|Authentication failed"
+    r"|could not read Username|hidden ref"
+)
 
 
 class GitError(JobError):
     """Git failed. The message is its own, on one line."""
 
+    @property
+    def refused(self) -> bool:
+        """The remote understood, and said no."""
+        return bool(_REFUSAL.search(str(self)))
+
 
 class GitTimeout(GitError):
-    """Git was stopped at its deadline."""
+    """Git was stopped at its deadline, or because the run was cancelled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +100,13 @@ class Git:
                 errors.seek(0)
                 raise GitError(_summary(errors.read(65536) + b"\n" + output[:2000], args[0]))
 
+    def pause(self, seconds: float) -> None:
+        """Waits before another try, unless the run is cancelled."""
+        cancelled = threading.Event()
+        with self.cancellation.notifying(cancelled.set):
+            if cancelled.wait(seconds):
+                raise GitTimeout(self.cancellation.reason)
+
     def _start(
         self, args: Sequence[str], stdin: IO[bytes], stderr: IO[bytes]
     ) -> subprocess.Popen[bytes]:
@@ -120,10 +137,9 @@ class Git:
             with self.cancellation.notifying(kill):
                 yield
         except GitError:
-            if self.cancellation.reason:
-                raise JobError(self.cancellation.reason) from None
             if process.returncode == -signal.SIGKILL:
-                raise GitTimeout(f"git had no answer within {self.timeout:g} s") from None
+                late = f"git had no answer within {self.timeout:g} s"
+                raise GitTimeout(self.cancellation.reason or late) from None
             raise
         finally:
             timer.cancel()
@@ -145,6 +161,7 @@ class Git:
 
 
 def _summary(printed: bytes, command: str) -> str:
-    lines = printed.decode(errors="replace").splitlines()
+    # Git repeats URLs, and the user's own may hold a password.
+    lines = re.sub(r"(?<=://)[^/\s]*@", "", printed.decode(errors="replace")).splitlines()
     kept = [line.removeprefix("fatal: ") for line in lines if not line.startswith(("hint", "warn"))]
     return " ".join(" ".join(kept).split())[:1000] or f"git {command} failed"

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from fairgate.baseline import objects
-from fairgate.baseline.git import GitError
+from fairgate.baseline.git import GitError, GitTimeout
 from fairgate.baseline.sources import Source
 from fairgate.model.codec import NewerFormat, Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
@@ -26,7 +26,7 @@ class Ledger:
     writes: int = 0
     """Since the ref was last compacted."""
     recorded: dict[str, int] = field(default_factory=dict)
-    """When each commit was recorded, in Unix time."""
+    """When each commit was recorded, in Unix time, in the order of writing."""
 
 
 class Notes:
@@ -68,6 +68,8 @@ class Notes:
                 raise Unreadable("was made for another commit")
             if record.recorded_at.tzinfo is None:
                 raise Unreadable("is corrupt (recorded_at: it has no time zone)")
+        except GitTimeout:
+            raise
         except (Unreadable, GitError) as error:
             kind = NewerFormat if isinstance(error, NewerFormat) else Unreadable
             problem = error if isinstance(error, Unreadable) else f"is corrupt ({error})"
@@ -80,13 +82,14 @@ class Notes:
             known = decode(Ledger, self._read(_LEDGER)) if _LEDGER in self._tree else Ledger()
         except Unreadable:
             known = Ledger()
-        now = int(time.time())
-        return Ledger(known.writes, {c: known.recorded.get(c, now) for c in self._paths})
+        recorded = {commit: when for commit, when in known.recorded.items() if commit in self}
+        unknown = [commit for commit in self._paths if commit not in recorded]
+        return Ledger(known.writes, dict.fromkeys(unknown, int(time.time())) | recorded)
 
-    def write(self, commit: str, text: bytes, ledger: Ledger) -> str:
+    def write(self, commit: str, text: bytes, ledger: Ledger, *, squash: bool) -> str:
         """Makes a commit with this note added and those not in the ledger gone. It moves no ref.
 
-        With no writes in the ledger the commit has no parent, which lets go of the ref's history.
+        With `squash` the commit has no parent, which lets go of the ref's history.
         """
         git, tip = self.snapshot
         script = [
@@ -94,7 +97,7 @@ class Notes:
             f"committer {_AUTHOR} {int(time.time())} +0000".encode(),
             _data(f"Record {commit}\n".encode()),
         ]
-        if tip and ledger.writes:
+        if tip and not squash:
             script.append(f"from {tip}".encode())
         elif tip:
             script.append(f'M 040000 {git.text("rev-parse", tip + ":")} ""'.encode())

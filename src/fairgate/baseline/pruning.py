@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from fairgate.baseline.git import GitError
 from fairgate.baseline.notes import Ledger
 from fairgate.baseline.sources import Source
+from fairgate.model.record import Record
 
 COMPACT_EVERY = 50
 KEEP_DAYS = 90
@@ -15,12 +16,13 @@ KEEP_FOR_BRANCHES = 100
 BRANCH_DEPTH = 100
 
 
-def after_write(ledger: Ledger, source: Source) -> Ledger:
-    """Counts a write. Every so many, drops old records and starts the count again."""
-    if 0 <= ledger.writes < COMPACT_EVERY:
-        return Ledger(ledger.writes + 1, ledger.recorded)
-    recorded = ledger.recorded
-    kept = _recent(recorded, time.time())
+def add(ledger: Ledger, record: Record, source: Source) -> Ledger:
+    """Enters a record. Every so many writes, drops old records and starts the count again."""
+    recorded = {commit: when for commit, when in ledger.recorded.items() if commit != record.commit}
+    recorded[record.commit] = int(record.recorded_at.timestamp())
+    if ledger.writes + 1 < COMPACT_EVERY:
+        return Ledger(ledger.writes + 1, recorded)
+    kept = _recent(recorded, time.time()) | {record.commit}
     if len(kept) < len(recorded):
         try:
             kept |= _needed_by_branches(source, recorded, kept)

@@ -4,7 +4,6 @@ import base64
 import os
 import re
 import shutil
-import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +15,6 @@ from fairgate.baseline.checkout import Checkout
 from fairgate.baseline.git import Config, Git, GitError, GitTimeout
 from fairgate.baseline.sources import Clone, Snapshot, tips
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.errors import JobError
 
 TIMEOUT = 60.0
 ORIGIN_TIMEOUT = 4.0
@@ -36,7 +34,8 @@ _CONFIG: Config = (
 )
 _CONNECTION_SETTINGS = ("credential.", "http.", "url.", "ssh.", "protocol.", "core.sshcommand")
 _PASSING_FAULT = re.compile(
-    r"error: (5\d\d|429)|HTTP (5\d\d|429)|early EOF|hung up|Empty reply|reset by peer|RPC failed"
+    r"(error:|HTTP) (5\d\d|429)|early EOF|hung up|Empty reply|reset by peer|RPC failed"
+    r"|Failed to connect|Could not resolve"
 )
 
 
@@ -107,13 +106,9 @@ class Connection:
             try:
                 return online.text(*args, stdin=stdin)
             except GitError as error:
-                if _is_absence(error):
-                    raise
-                if pauses and _PASSING_FAULT.search(str(error)):
-                    time.sleep(pauses.pop(0))
+                if pauses and not _is_absence(error) and _PASSING_FAULT.search(str(error)):
+                    git.pause(pauses.pop(0))
                     continue
-                # Git repeats URLs, and the user's own may hold a password.
-                error.args = (re.sub(r"(?<=://)[^/\s]*@", "", str(error)),)
                 if isinstance(error, GitTimeout):
                     self._outage = error  # Waiting once is enough.
                 raise
@@ -130,6 +125,7 @@ class Connection:
         if token and url.startswith(("https://", "http://")):
             basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             config.append((f"http.{url}.extraHeader", f"Authorization: Basic {basic}"))
+            config.append(("http.followRedirects", "false"))  # The header would follow too.
         return config
 
     def _scratch(self) -> Git:
@@ -180,5 +176,5 @@ class Origin(Connection):
         return Git(self._checkout.root, {"GIT_DIR": str(folder)}, cancellation=self._cancellation)
 
 
-def _is_absence(error: JobError) -> bool:
+def _is_absence(error: GitError) -> bool:
     return "couldn't find remote ref" in str(error) or "not our ref" in str(error)

@@ -194,7 +194,9 @@ class Store:
                     self._notes[source] = error
             notes = self._notes[source]
             if isinstance(notes, GitError):
-                problems.append(f"The baselines in {source.name} could not be reached: {notes}")
+                problem = f"The baselines in {source.name} could not be reached: {notes}"
+                hint = " A workflow's job needs `contents: read` under `permissions:`."
+                problems.append(problem + hint * (notes.refused and not self._clone))
             elif notes.snapshot.commit:
                 opened.append(notes)
         return opened

@@ -1,10 +1,8 @@
 """Adding a record to a notes ref that other jobs are adding to as well."""
 
 import random
-import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from fairgate.baseline import pruning
 from fairgate.baseline.git import GitError, GitTimeout
@@ -21,55 +19,49 @@ RACE_SECONDS = 300
 """How long a job goes on trying while other jobs keep getting there first."""
 FAULT_PAUSES = (0.2, 1.0, 3.0)
 
-_REFUSAL = re.compile(
-    r"error: 40[13]\b|HTTP 40[13]\b|denied|declined|not granted|Authentication failed"
-    r"|could not read Username|hidden ref"
-)
-
 
 def write(source: Source, ref: str, commit: str, build: Build) -> Record:
     try:
         return _write(source, ref, commit, build)
     except GitError as error:
         message = f"The baseline was not stored in {ref} of {source.name}: {error}"
-        if _REFUSAL.search(str(error)):
+        if error.refused:
             message += "\nA workflow's record job needs `contents: write` under `permissions:`."
         raise JobError(message) from None
 
 
 def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
-    pauses, losses, deadline = list(FAULT_PAUSES), 0, time.monotonic() + RACE_SECONDS
+    pauses, deadline = list(FAULT_PAUSES), time.monotonic() + RACE_SECONDS
+    lost_at: set[str | None] = set()
+    may_squash = True
     while True:
         started = time.monotonic()
         notes = _open(source, ref, commit)
+        git, tip = notes.snapshot
         record = build(_existing(notes, commit))
         text = _encode(record)
-        ledger = notes.ledger()
-        ledger.recorded.pop(commit, None)
-        ledger.recorded[commit] = int(record.recorded_at.timestamp())
-        ledger = pruning.after_write(ledger, source)
-        ledger.recorded.setdefault(commit, int(time.time()))
+        ledger = pruning.add(notes.ledger(), record, source)
+        squash = may_squash and not ledger.writes
         try:
-            source.swap(notes.snapshot, ref, notes.write(commit, text, ledger))
+            source.swap(notes.snapshot, ref, notes.write(commit, text, ledger, squash=squash))
             return record
         except GitError as error:
-            if _REFUSAL.search(str(error)):
-                raise
-            if "stale info" in str(error):
-                lost = True
-            else:
+            lost = "stale info" in str(error) and tip not in lost_at
+            if not lost and not error.refused:
                 # The answer may have gone astray after the ref moved.
                 after = _open(source, ref, commit)
                 if after.text(commit) == text:
                     return record
-                lost = after.snapshot.commit != notes.snapshot.commit
+                lost = after.snapshot.commit != tip
             if lost and time.monotonic() < deadline:
                 # The more often a job loses, the more jobs there are to spread out.
-                losses += 1
-                window = (time.monotonic() - started) * min(losses, 8)
-                time.sleep(random.uniform(0, min(window, 20)))
-            elif not lost and pauses and not isinstance(error, GitTimeout):
-                time.sleep(pauses.pop(0))
+                lost_at.add(tip)
+                window = (time.monotonic() - started) * min(len(lost_at), 8)
+                git.pause(random.uniform(0, min(window, 20)))
+            elif squash:
+                may_squash = False  # A rule may forbid force-pushes to this ref.
+            elif pauses and not (lost or error.refused or isinstance(error, GitTimeout)):
+                git.pause(pauses.pop(0))
             else:
                 raise
 
@@ -85,12 +77,12 @@ def _open(source: Source, ref: str, commit: str) -> Notes:
 
 def _existing(notes: Notes, commit: str) -> Record | None:
     """A corrupt record is as good as none, so recording again mends it."""
-    with suppress(Unreadable):
-        try:
-            return notes.record(commit) if commit in notes else None
-        except NewerFormat as error:
-            raise JobError(f"{error}. It was left as it is.") from None
-    return None
+    try:
+        return notes.record(commit) if commit in notes else None
+    except NewerFormat as error:
+        raise JobError(f"{error}. It was left as it is.") from None
+    except Unreadable:
+        return None
 
 
 def _encode(record: Record) -> bytes:

@@ -1,0 +1,41 @@
+"""Shorthand for the tests of the baseline store."""
+
+from datetime import UTC, datetime, timedelta
+
+from fairgate.baseline import Checkout, Remote, Store
+from fairgate.model.record import RECORD_FORMAT, Record, RecordedSuite
+
+REF = "refs/notes/fairgate/default"
+
+
+def local_store(repo, ref=REF):
+    return Store.local(Checkout.find(repo.path), ref)
+
+
+def remote_store(repo, url, token=None, *, ref=REF, cancellation=None):
+    return Store.remote(Checkout.find(repo.path), ref, Remote(url, token), cancellation)
+
+
+def put(store, commit, *names, days_ago=0, push=False):
+    """Records a commit. Its suites are those of its present record, then these names."""
+
+    def build(existing):
+        suites = [*(existing.suites if existing else ()), *(RecordedSuite(n, []) for n in names)]
+        return Record(RECORD_FORMAT, commit, datetime.now(UTC) - timedelta(days_ago), suites)
+
+    return store.store(commit, build, push=push)
+
+
+def found(lookup):
+    """The commit and distance of a lookup that met no problem."""
+    assert lookup.problem is None
+    return lookup.baseline and (lookup.baseline.record.commit, lookup.baseline.distance)
+
+
+def suite_names(lookup):
+    return [suite.name for suite in lookup.baseline.record.suites]
+
+
+def contents(folder):
+    """Enough about every file to tell whether anything was written."""
+    return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
