@@ -1,8 +1,10 @@
 """One suite's cases, from the manifest and from dataset files."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
+from fairgate.assertions.base import Assertion
 from fairgate.manifest.columns import Columns
 from fairgate.manifest.document import MAX_CASES, TOO_MANY, Document, Trail
 from fairgate.manifest.kinds import Assertions
@@ -15,6 +17,8 @@ from fairgate.model.values import fingerprint
 from fairgate.suite.case import Case
 
 _HARMLESS_KEYS = ("cases", "$schema", "name", "description", "version")
+_UNNAMED: Any = object()
+"""A case's id, until all of its suite is read and one can be made from its content."""
 
 
 class CaseLoader:
@@ -27,11 +31,13 @@ class CaseLoader:
         self._room = MAX_CASES
         self.warnings: list[str] = []
 
-    def load(self, suite: SuiteEntry, manifest: Document, trail: Trail) -> list[Case]:
+    def load(
+        self, suite: SuiteEntry, common: Sequence[Assertion], manifest: Document, trail: Trail
+    ) -> list[Case]:
         for key in suite.fields or ():
             if key not in CASE_KEYS:
                 raise Mistake(unknown_key(key, CASE_KEYS, ("fields",), ""), ("fields", key))
-        columns = Columns(suite.fields or {})
+        columns = Columns(suite.fields or {}, common)
         before = self._problems.count
         cases: list[Case] = []
         trail = (*trail, "cases")
@@ -127,9 +133,6 @@ class CaseLoader:
             conversation=entry.conversation,
             source=source,
         )
-
-
-_UNNAMED: Any = None
 
 
 def _advise(mistake: Mistake, document: Document) -> None:

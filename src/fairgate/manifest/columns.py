@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairgate.assertions import KINDS
+from fairgate.assertions.base import Assertion
 from fairgate.manifest.csv_format import read_cell
 from fairgate.manifest.kinds import is_foreign
 from fairgate.manifest.problems import Mistake, closest, listed, shown, suggest
@@ -31,12 +33,17 @@ class _Plan:
 class Columns:
     """Applies one suite's `fields`, and keeps track of what they leave unused."""
 
-    def __init__(self, fields: Mapping[str, str | None]) -> None:
+    def __init__(self, fields: Mapping[str, str | None], common: Sequence[Assertion]) -> None:
         self._fields = fields
         self._plans: dict[tuple[str, ...], _Plan] = {}
         self._found: set[str] = set()
         self._seen: dict[str, None] = {}
-        self._named: set[str] = set()
+        self._named = {
+            name
+            for each in common
+            if isinstance(each.from_, str)
+            for name in _mentions(compile_selector(each.from_).parsed)
+        }
         """Every name that a selector mentions."""
         self.notes: list[str] = []
         """Warnings about the last row, for the caller to take."""
@@ -95,7 +102,7 @@ class Columns:
         for name in unused:
             if name not in self._named and (advice := self._advice(name, plan)):
                 self._note(f"{shown(name)} is unused: {advice}")
-        if "metadata" not in self._fields or self._fields["metadata"] is None:
+        if self._fields.get("metadata") is None:
             plan.rest = unused
         return plan
 
@@ -104,6 +111,8 @@ class Columns:
         folded = name.strip().lower()
         if _FOREIGN_CHECKS.fullmatch(folded):
             return "nothing checks another tool's assertions; write them under `assert`"
+        if folded in KINDS:
+            return "an assertion is checked only under `assert`"
         key = "expected" if _FOREIGN_EXPECTED.fullmatch(folded) else closest(folded, CASE_KEYS, 0.8)
         if key is None or (key in self._fields and (folded == key or key != "assert")):
             return None

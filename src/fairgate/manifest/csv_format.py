@@ -33,8 +33,9 @@ def read_csv(path: str, text: str) -> Document:
         if "" in row:
             # pandas writes its row numbers in a first column with no name.
             if any(cell and not name for name, cell in zip(columns[1:], cells[1:], strict=False)):
-                message = f"a cell is in a column that has no name on line {header_line}"
-                raise UsageError(f"{message}, which is read as the header", Source(path, line))
+                message = f"a cell's column has no name in the header on line {header_line}"
+                advice = "name every column, in one row with no title above it"
+                raise UsageError(f"{message}; {advice}", Source(path, line))
             del row[""]
         rows.append(row)
         lines.append(line)

@@ -10,6 +10,9 @@ from fairgate.model.values import SpelledNumber, parse_float
 
 MAX_FILE_BYTES = 100_000_000
 MAX_TOTAL_BYTES = 250_000_000
+MAX_MARKS = 10_000_000
+MARKS = ("\n", ",", "[", "{", "- ")
+"""Each value takes one of these, so counting them bounds memory before anything is parsed."""
 MAX_CASES = 500_000
 MAX_DEPTH = 100
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit"

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.json_schema import SkipJsonSchema
 
 from fairgate import agents, assertions
 from fairgate.agents.base import Agent
@@ -93,8 +94,12 @@ def _kind_of(keys: tuple[str, ...]) -> type[Assertion]:
 
 @cache
 def _options(kind: type[Assertion]) -> list[str]:
-    fields = kind.model_fields.items()
-    return [str(field.validation_alias or name) for name, field in fields if name != "value"]
+    """What the schema leaves out is not for manifests."""
+    return [
+        str(field.validation_alias or name)
+        for name, field in kind.model_fields.items()
+        if name != "value" and SkipJsonSchema not in map(type, field.metadata)
+    ]
 
 
 def _no_kind(subject: str, keys: Sequence[str], kinds: Iterable[str]) -> Mistake:

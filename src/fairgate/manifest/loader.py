@@ -100,9 +100,10 @@ class _Loader:
         elif manifest.agent is None:
             message = f"suite {shown(entry.name)} needs an `agent`, here or at the top level"
             problems.add(document.error(message, trail))
+        common = []
         with problems.at(document, *trail):
             common = self._assertions.build(entry.assert_ or ())
-        cases = self._cases.load(entry, document, trail)
+        cases = self._cases.load(entry, common, document, trail)
         if agent is None or problems.count > before:
             return None
         interpreter = getattr(agent, "interpreter", None)

@@ -3,9 +3,10 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 
 from fairgate.manifest.document import Document, Trail
-from fairgate.model.errors import UsageError
+from fairgate.model.errors import Source, UsageError
 from fairgate.model.values import shorten
 
 MAX_PROBLEMS = 10
@@ -52,7 +53,8 @@ class Problems:
     def raise_any(self) -> None:
         if not self._errors:
             return
-        first, *others = list(self._errors.values())[:MAX_PROBLEMS]
+        errors = list(self._errors.values())[:MAX_PROBLEMS]
+        first, *others = sorted(errors, key=lambda error: astuple(error.source or Source("")))
         lines = [first.message, *map(str, others)]
         if self.count > len(lines):
             lines.append("There are more errors, or more places with these.")

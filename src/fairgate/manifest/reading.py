@@ -1,11 +1,12 @@
 """Files into documents, within the limits on size."""
 
 import glob
+import io
 import posixpath
 from collections.abc import Callable, Sequence
 
 from fairgate.manifest.csv_format import read_csv
-from fairgate.manifest.document import MAX_FILE_BYTES, MAX_TOTAL_BYTES, Document
+from fairgate.manifest.document import MARKS, MAX_FILE_BYTES, MAX_MARKS, MAX_TOTAL_BYTES, Document
 from fairgate.manifest.json_format import read_json, read_json_lines
 from fairgate.manifest.problems import Mistake, shown, suggest
 from fairgate.manifest.yaml_format import read_yaml
@@ -33,6 +34,7 @@ class Reader:
         self._folder = posixpath.dirname(self._manifest)
         self._files = files
         self._bytes = 0
+        self._marks = 0
         self._sources: dict[str, bytes | None] = {}
         self.paths: list[str] = []
         self.globs: list[str] = []
@@ -69,7 +71,7 @@ class Reader:
             try:
                 self._sources[path] = self._files.read(path, MAX_FILE_BYTES)
                 self.paths.append(path)
-            except OSError:
+            except (OSError, ValueError):  # No path may hold a NUL.
                 self._sources[path] = None
         return self._sources[path]
 
@@ -81,7 +83,14 @@ class Reader:
         return posixpath.normpath(posixpath.join(self._folder, written))
 
     def _document(self, path: str, read: Format) -> Document:
-        return read(path, _decode(path, self._read(path)))
+        text = _decode(path, self._read(path))
+        self._marks += sum(map(text.count, MARKS))
+        if self._marks > MAX_MARKS:
+            raise Mistake(
+                f"with {shown(path)}, the evals are over the limit of {MAX_MARKS:,} lines, "
+                "commas, brackets and list items"
+            )
+        return read(path, text)
 
     def _read(self, path: str) -> bytes:
         try:
@@ -110,14 +119,18 @@ class Reader:
 
 
 def _decode(path: str, data: bytes) -> str:
+    advice = "save the file as UTF-8 (in Excel, as `CSV UTF-8`)"
     try:
-        text = data.decode("utf-8-sig")
+        # A checkout with Windows line ends has the same cases as any other.
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-    else:
-        if "\0" not in text:
-            # A checkout with Windows line ends has the same cases as any other.
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise UsageError(f"this is not UTF-8 text; {advice}", Source(path, line)) from None
+    if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-    message = "this is not UTF-8 text; save the file as UTF-8 (in Excel, as `CSV UTF-8`)"
-    raise UsageError(message, Source(path, line))
+        raise UsageError(f"this line has a NUL byte; remove it, or {advice}", Source(path, line))
+    if text.startswith("```"):
+        raise UsageError("this is a Markdown code fence; remove it, and the last", Source(path))
+    if text.startswith("version https://git-lfs."):
+        raise UsageError("this is a Git LFS pointer; check out with `lfs: true`", Source(path))
+    return text

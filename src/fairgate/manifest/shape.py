@@ -1,5 +1,6 @@
 """What may be written in a manifest. Agents and assertions are left to their own classes."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, GetPydanticSchema, WithJsonSchema
@@ -16,6 +17,9 @@ from fairgate.suite.suite import SuiteSettings
 VERSION = 1
 LATER = "x-later"
 
+_GLOB = r"^[^!/\\{\s][^\\{\n]*$"
+_REF = r"^refs(/[\w.-]+){2,}$"
+
 
 def _later(definition: str) -> GetPydanticSchema:
     """Marks a value that is checked in a later step, and described by one of the schema's parts."""
@@ -28,15 +32,9 @@ def _known_version(version: int) -> int:
     return version
 
 
-def _one_line(text: str) -> str:
-    if not text.strip() or not text.isprintable():
-        raise ValueError("should be one line of text")
-    return text
-
-
 def _watchable(pattern: str) -> str:
     # A pattern that matched nothing would skip the gate on every pull request.
-    if pattern.startswith(("!", "/")) or "\\" in pattern or "{" in pattern:
+    if not re.fullmatch(_GLOB, pattern):
         raise ValueError(
             "should be a plain glob from the manifest's folder, such as `src/**`, "
             "with no `!` or `/` in front, and no `\\` or braces"
@@ -44,13 +42,21 @@ def _watchable(pattern: str) -> str:
     return pattern
 
 
+def _whole_ref(ref: str) -> str:
+    if not re.match(_REF, ref):
+        raise ValueError("should be a whole ref name, such as `refs/notes/evals`")
+    return ref
+
+
 AgentEntry = Annotated[dict[str, Any], _later("agent")]
 AssertionEntry = Annotated[Any, _later("assertion")]
-Line = Annotated[Text, AfterValidator(_one_line)]
+Ref = Annotated[
+    str, AfterValidator(_whole_ref), WithJsonSchema({"type": "string", "pattern": _REF})
+]
 WatchedGlob = Annotated[
-    Line,
+    Text,
     AfterValidator(_watchable),
-    WithJsonSchema({"type": ["string", "number", "boolean"], "pattern": r"^[^!/\\{][^\\{]*$"}),
+    WithJsonSchema({"type": ["string", "number", "boolean"], "pattern": _GLOB}),
 ]
 
 
@@ -131,6 +137,6 @@ class Manifest(Settings):
         default=None, description="For the whole run. Cases that are left then are not graded."
     )
     comment: CommentMode = Field(default="always", description="When to comment on a pull request.")
-    baseline_ref: Annotated[str, AfterValidator(_one_line)] | None = Field(
+    baseline_ref: Ref | None = Field(
         default=None, description="The git ref for baselines. Default: refs/notes/fairgate/<key>."
     )

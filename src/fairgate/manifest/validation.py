@@ -65,6 +65,8 @@ def explain(
 
 
 def unknown_key(key: str, known: Sequence[str], trail: Trail, subject: str) -> str:
+    if key in known:
+        return f"{_name(trail, subject)} cannot have {shown(key)} beside its other keys"
     hint = suggest(key, known) or (f"; it takes {listed(known)}" if known else "")
     return f"{_name(trail, subject)} has no key {shown(key)}{hint}"
 
@@ -114,9 +116,9 @@ def _complaint(errors: Sequence[ErrorDetails]) -> str:
     if error["type"] in ("too_short", "string_too_short") and not error["input"]:
         return "is empty"
     message = re.sub(r"^(Value error,|Input|String|List|Dictionary|Value) ", "", error["msg"])
-    if error["type"] == "literal_error" and isinstance(error["input"], str):
-        message = message.replace("'", "`")
-        message += suggest(error["input"], re.findall("`(.*?)`", message))
+    if error["type"] == "literal_error":
+        message = message.replace("'", "`").replace("True", "true")
+        message += suggest(str(error["input"]), re.findall("`(.*?)`", message))
     return message
 
 

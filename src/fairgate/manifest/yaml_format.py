@@ -20,7 +20,7 @@ from fairgate.manifest.document import (
     read_integer,
     too_deep,
 )
-from fairgate.manifest.problems import shown
+from fairgate.manifest.problems import MAX_PROBLEMS, shown
 from fairgate.model.errors import Source, UsageError
 
 MAX_ALIASED_BYTES = 100_000_000
@@ -30,6 +30,7 @@ _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map")}
 _TIGHT_COMMENT = re.compile(r" #[^\s#]")
+_NO_BREAK_SPACE = re.compile(r"[ -]*\xa0|[^:]*:\xa0")
 _QUOTE = "if this is text, put it in quotes"
 _HINTS = {
     "mapping values are not allowed": "check the indentation, and quote text that holds `: `",
@@ -60,6 +61,8 @@ def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> UsageErr
     # What is left open shows only further on, but is mended where it began.
     left_open = found >= len(lines) or "simple key" in str(error.context)
     line = min(began if left_open else found, len(lines) - 1)
+    if "nesting depth" in str(error.problem):
+        return UsageError(TOO_DEEP, Source(path, line + 1))
     message = f"this is not valid YAML: {error.problem}"
     if began != line:
         message += f" ({error.context} from line {began + 1})"
@@ -67,8 +70,8 @@ def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> UsageErr
         message += "; indent with spaces, not tabs"
     elif re.match(r"<{7} |={7}$|>{7} ", lines[line]):
         message += "; a merge conflict is not resolved"
-    elif re.match(r"[ -]*\xa0|[^:]*:\xa0", lines[line]):
-        message += "; the line has a no-break space (U+00A0) where a space belongs"
+    elif any(_NO_BREAK_SPACE.match(each) for each in lines[max(line - 1, 0) : line + 1]):
+        message += "; this line or the one before has a no-break space (U+00A0) for a space"
     elif hint := next((hint for sign, hint in _HINTS.items() if sign in message), None):
         message += f"; {hint}"
     return UsageError(message, Source(path, line + 1))
@@ -135,7 +138,7 @@ class _Builder:
             self._size += len(value)
             if not event.style and not event.tag:
                 value = _typed(value)
-                if self._text_lines and type(value) is str:
+                if self._text_lines and isinstance(value, str | None):
                     self._notice_cut(event, self._text_lines)
         elif depth > MAX_DEPTH:
             raise self._error(TOO_DEEP, event)
@@ -157,6 +160,7 @@ class _Builder:
         members: dict[str, Any] = {}
         lines = self._lines[id(members)] = []
         merged = None
+        event: Any
         while type(event := self._next()) is not MappingEndEvent:
             if type(event) is not ScalarEvent:
                 raise self._error(f"a key should be plain text; {_QUOTE}", event)
@@ -203,7 +207,7 @@ class _Builder:
         """In `input: Where is order #12?`, YAML takes the number for a comment."""
         end = event.end_mark
         line = text_lines[end.line] if end.line < len(text_lines) else ""
-        if not self._warnings and _TIGHT_COMMENT.match(line, end.column):
+        if len(self._warnings) < MAX_PROBLEMS and _TIGHT_COMMENT.match(line, end.column):
             self._warnings.append(
                 f"{Source(self._path, end.line + 1)}: ` #` starts a comment, so the text ends "
                 "there; put the text in quotes to keep the rest, or a space after the `#`"

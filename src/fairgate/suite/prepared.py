@@ -141,7 +141,7 @@ class _Checks:
         self._inherited = inherited
         self._settled: dict[int, Assertion] = {}
         self._names: dict[tuple[tuple[str, str | None], ...], list[str]] = {}
-        self._shared: dict[tuple[int, str], Check] = {}
+        self._shared: dict[int, Check] = {}
 
     def of(self, case: Case) -> list[Check]:
         assertions = [self._settle(each) for each in (*self._common, *case.assertions)]
@@ -167,12 +167,16 @@ class _Checks:
     def _check(self, assertion: Assertion, name: str, case: Case) -> Check:
         selector = assertion.from_
         if assertion.value is not MISSING or not assertion.takes_value or callable(selector):
-            key = (id(assertion), name)
-            if key not in self._shared:
-                self._shared[key] = Check(assertion, name, assertion.value, assertion.fingerprint)
-            return self._shared[key]
+            check = self._shared.get(id(assertion))
+            if check is None or check.name != name:
+                check = Check(assertion, name, assertion.value, assertion.fingerprint)
+                self._shared[id(assertion)] = check
+            return check
         if selector:
-            value = compile_selector(selector).search(case.as_json())
+            try:
+                value = compile_selector(selector).search(case.as_json())
+            except Exception as error:  # jmespath lets Python's own errors through
+                raise ValueError(f"`{name}` fails at `from: {selector}`: {error}") from None
             if value is None:
                 raise ValueError(f"`{name}` finds nothing at `from: {selector}`")
             # The case's own fingerprint leaves out its metadata, which `from` can read.
