@@ -1,6 +1,5 @@
 """Turn what an agent replied into a run."""
 
-import inspect
 from typing import Any
 
 from fairgate.agents.base import Agent, TraceBounds
@@ -11,7 +10,7 @@ from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.fields import Fields, Malformed, amount, error_text, objects, read_usage
 from fairgate.model.run import Run, total_usage
-from fairgate.process.searching import Search, searching
+from fairgate.process.searching import Search, searched
 
 PATTERN_SECONDS = 1.0
 
@@ -37,11 +36,10 @@ def read_reply(reply: Any, agent: Agent) -> Run:
 
 
 async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
-    """`read_reply` for the event loop, which a slow `tool_error_pattern` does not hold up."""
-    if not is_record(reply):
-        return Run(reply)
-    run = searching(lambda search: _read(reply, agent, search), context)
-    return await run if inspect.isawaitable(run) else run
+    """`read_reply` for the event loop, which a slow `tool_error_pattern` must not hold up."""
+    if agent.tool_error_pattern is None or not is_record(reply):
+        return read_reply(reply, agent)
+    return await searched(lambda search: _read(reply, agent, search), context)
 
 
 def _read(record: Fields, agent: Agent, search: Search) -> Run:

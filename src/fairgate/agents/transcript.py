@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairgate.agents.trace import Trace
+from fairgate.llm.reply import split_reasoning
 from fairgate.model.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.model.run import Usage
 
@@ -65,8 +66,8 @@ def _read_assistant(message: Fields, place: str, read: Transcript) -> str:
     _note_reasoning(first(message, "reasoning_content", "reasoning"), read)
     for call, at in objects(message.get("tool_calls"), f"{place}.tool_calls"):
         read.trace.call(call, at)
-    if isinstance(call_of_old := message.get("function_call"), dict):
-        read.trace.call(call_of_old, f"{place}.function_call")
+    if isinstance(legacy := message.get("function_call"), dict):
+        read.trace.call(legacy, f"{place}.function_call")
     return _without_thinking("".join(said), read)
 
 
@@ -104,11 +105,9 @@ def _note_reasoning(thought: Any, read: Transcript) -> None:
 
 
 def _without_thinking(said: str, read: Transcript) -> str:
-    if not said.lstrip().startswith("<think>"):
-        return said
-    thought, _, answer = said.lstrip().removeprefix("<think>").partition("</think>")
-    _note_reasoning(thought.strip(), read)
-    return answer.lstrip()
+    thought, answer = split_reasoning(said)
+    _note_reasoning(thought, read)
+    return answer
 
 
 def read_events(events: Any) -> Transcript:

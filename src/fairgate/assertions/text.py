@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
 from fairgate.assertions.output import OutputAssertion, listed
-from fairgate.model.fields import parse_json
+from fairgate.model.fields import parse_json, parsed_if_json
 from fairgate.model.patterns import Pattern, compile_selector
 from fairgate.model.settings import Text
 from fairgate.model.values import as_text, same
@@ -35,13 +35,15 @@ class Equals(OutputAssertion):
                 feedback += ": it has extra whitespace around it"
             elif _equal(expected, actual, ignore_case=True):
                 feedback += ": it differs only in case"
-        return Grade(False, feedback, detail={"expected": expected})
+        selected = {} if self.actual is None else {"actual": actual}
+        return Grade(False, feedback, detail={"expected": expected, **selected})
 
     def selected_null(self, expected: Any, grading: Grading) -> bool:
         # JMESPath gives null for a missing field too, so look again with real nulls marked.
-        return callable(self.actual) or (
-            compile_selector(str(self.actual)).search(_mark_nulls(grading.run.as_json())) is ...
-        )
+        if not isinstance(self.actual, str):
+            return True
+        run = grading.run.as_json() | {"output": parsed_if_json(grading.run.output)}
+        return compile_selector(self.actual).search(_mark_nulls(run)) is ...
 
 
 def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:

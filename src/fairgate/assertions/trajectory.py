@@ -14,6 +14,7 @@ from fairgate.assertions.matching import unpaired
 from fairgate.assertions.output import partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
 from fairgate.assertions.tools import Calls, Mode, Names, ToolAssertion, counted, each_name
+from fairgate.model.errors import Ungraded
 from fairgate.model.fields import parsed_if_json
 from fairgate.model.settings import Text
 from fairgate.model.values import same
@@ -86,13 +87,18 @@ class Trajectory(ToolAssertion):
             (call, None) if isinstance(call, str) else (call["name"], call.get("arguments"))
             for call in expected
         ]
-        made = [
-            (call.name, {} if call.arguments is None else call.arguments)
-            for call in counted(calls, self.mode)
-        ]
+        made = [(call.name, call.arguments) for call in counted(calls, self.mode)]
         if self.only is not None:
             names = each_name(self.only)
             wanted, made = ([call for call in side if call[0] in names] for side in (wanted, made))
+        # A harness keeps no arguments. The names alone can then fail the run, but not pass it.
+        bare = {name for name, arguments in made if arguments is None}
+        unchecked = any(
+            name in bare and arguments is not None and self._rule_of(name) != Rule("ignore")
+            for name, arguments in wanted
+        )
+        if unchecked:
+            wanted = [(name, None if name in bare else arguments) for name, arguments in wanted]
         failure = None
         if not same(wanted, made):
             steps = self._steps(wanted, "expected"), self._steps(made, "actual")
@@ -101,6 +107,8 @@ class Trajectory(ToolAssertion):
         allows_others = self.match in ("in_order", "includes")
         if not grading.run.trace_complete and allows_others == bool(failure):
             raise partial_trace("the calls that it lacks could change the result")
+        if unchecked and not failure:
+            raise Ungraded("the tool trace has no arguments to compare", "evidence")
         return failure or Grade(True, "made the expected calls")
 
     def _failure(self, wanted: Steps, made: Steps, calls: Calls, grading: Grading) -> Grade | None:
@@ -120,11 +128,13 @@ class Trajectory(ToolAssertion):
         return None
 
     def _steps(self, calls: list[tuple[str, Any]], side: Literal["expected", "actual"]) -> Steps:
-        rules = self._rules
         return [
-            _Step(name, arguments, shape_of(arguments, rules.get(name, rules[_OTHERS]), side))
+            _Step(name, arguments, shape_of(arguments, self._rule_of(name), side))
             for name, arguments in calls
         ]
+
+    def _rule_of(self, tool: str) -> Rule:
+        return self._rules.get(tool) or self._rules[_OTHERS]
 
     @cached_property
     def _rules(self) -> dict[str, Rule]:

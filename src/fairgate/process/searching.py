@@ -41,6 +41,12 @@ def searching(work: Callable[[Search], T], context: Context) -> T | Awaitable[T]
         return _in_thread(work, context)
 
 
+async def searched(work: Callable[[Search], T], context: Context) -> T:
+    """`searching`, for a caller that awaits in any case."""
+    done = searching(work, context)
+    return await done if isinstance(done, Awaitable) else done
+
+
 async def _in_thread(work: Callable[[Search], T], context: Context) -> T:
     try:
         # A limiter of its own, so that slow searches never queue in front of other work.

@@ -1,0 +1,167 @@
+"""A host application's own agent, run under the one identity that the host has verified."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from fairgate.agents.base import Agent, Slot, TraceBounds
+from fairgate.agents.function import FunctionAgent
+from fairgate.agents.trace import mark_errors, size_of
+from fairgate.model.calls import read_call
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run, ToolCall
+from fairgate.model.values import as_text
+from fairgate.process.searching import searched
+from fairgate.resources import Resources
+from fairgate.worker.calling import Callee
+
+Identity = Annotated[str, StringConstraints(strict=True, pattern=r"\S")]
+
+_STATUSES = {"failed": "error", "awaiting_input": "stopped", "awaiting-input": "stopped"}
+
+
+class HarnessUnsupportedError(Exception):
+    """A case asks for another identity, or for an option that the harness does not have."""
+
+
+class _Observer:
+    """One run's tool calls. The first that does not fit is dropped, with all that follow."""
+
+    def __init__(self, bounds: TraceBounds, keeps_results: bool) -> None:
+        self.calls: list[ToolCall] = []
+        self.complete = True
+        self._room = bounds.max_bytes
+        self._max_calls = bounds.max_calls
+        self._keeps_results = keeps_results
+        self._lock = threading.Lock()
+
+    def add(self, call: ToolCall) -> None:
+        call.arguments = None
+        # Kept only until `tool_error_pattern` has been tried on it.
+        wanted = self._keeps_results and call.result is not None
+        call.result = as_text(call.result) if wanted else None
+        with self._lock:
+            self._room -= size_of(call)
+            if self._room < 0 or len(self.calls) == self._max_calls:
+                self.complete = False
+            else:
+                self.calls.append(call)
+
+
+@dataclass(frozen=True, slots=True)
+class HarnessRun:
+    """What the host's agent is handed beside the input. Each run has its own."""
+
+    user_id: str
+    tenant_id: str
+    run_mode: Any
+    session: str
+    history: Sequence[Mapping[str, Any]]
+    context: Context
+    """Has the deadline, and `cancelled`."""
+    _observer: _Observer = field(repr=False)
+
+    def observe(
+        self,
+        name: str,
+        *,
+        id: str = "",
+        result: Any = None,
+        error: Any = None,
+        denied: bool = False,
+    ) -> None:
+        """Note a tool call that has settled. It may be called from any thread, and never raises."""
+        try:
+            error = repr(error) if isinstance(error, BaseException) else error
+            fields = {"name": name, "id": id, "result": result, "error": error, "denied": denied}
+            self._observer.add(read_call(fields, "call"))
+        except Exception:
+            self._observer.complete = False
+
+
+def _can_be_called(host: Any) -> Any:
+    return FunctionAgent(function=host).function
+
+
+class Harness(Agent):
+    """Wraps a host's `agent(input, run)`, or an object with such a `run`. It closes nothing."""
+
+    kind = "harness"
+
+    host: Annotated[Any, AfterValidator(_can_be_called)] = Field(
+        kw_only=False, description="The host's configured agent."
+    )
+    user_id: Identity = Field(description="The user that the host has verified.")
+    tenant_id: Identity = Field(description="The tenant that the host has verified.")
+    trace: TraceBounds = Field(
+        default_factory=lambda: TraceBounds(max_calls=128, max_bytes=65_536),
+        description="Bounds on the record of tool calls.",
+    )
+
+    def __init__(self, host: Any, **settings: Any) -> None:
+        super().__init__(**{"host": host, **settings})
+
+    def session_owner(self) -> object:
+        return getattr(self.host, "__self__", self.host)
+
+    def open_slot(self, resources: Resources) -> Slot:
+        return _HarnessSlot(self, resources)
+
+    def admit(self, options: Mapping[str, Any]) -> None:
+        """Raises `HarnessUnsupportedError` for options that the host would have to ignore."""
+        for name, value in options.items():
+            if value is None or name == "run_mode":
+                continue
+            if name not in ("user_id", "tenant_id"):
+                raise HarnessUnsupportedError(f"the harness has no option `{name}`")
+            if value != getattr(self, name):
+                raise HarnessUnsupportedError(f"`{name}` is not the one that the host verified")
+
+
+class _HarnessSlot(Slot):
+    def __init__(self, harness: Harness, resources: Resources) -> None:
+        self._harness = harness
+        self._host = Callee(harness.host)
+        self._resources = resources
+
+    async def run(self, input: Any, context: Context) -> Run:
+        harness, pattern = self._harness, self._harness.tool_error_pattern
+        observer = _Observer(harness.trace, keeps_results=pattern is not None)
+        run = await self._call_host(input, context, observer)
+        if not observer.calls and observer.complete:
+            for call in run.tool_calls:
+                observer.add(call)
+        # The copy is safe from whatever the host observes after the run.
+        run.tool_calls = calls = observer.calls[:]
+        if pattern is not None:
+            await searched(lambda search: mark_errors(calls, pattern, search), context)
+        for call in calls:
+            call.result = None
+        run.trace_complete = run.trace_complete and observer.complete
+        run.messages = ()
+        return run
+
+    async def _call_host(self, input: Any, context: Context, observer: _Observer) -> Run:
+        harness = self._harness
+
+        def invoke(input: Any) -> Any:
+            harness.admit(context.options)
+            identity = (harness.user_id, harness.tenant_id)
+            turn = (context.options.get("run_mode"), context.session, context.history)
+            return self._host([input], HarnessRun(*identity, *turn, context, observer))
+
+        plain = FunctionAgent(function=invoke, output=_with_our_status)
+        return await plain.open_slot(self._resources).run(input, context)
+
+
+async def _with_our_status(reply: Any) -> Any:
+    status = reply.get("status") if isinstance(reply, dict) else None
+    if status == "cancelled":
+        raise Ungraded("the host cancelled the run", "cancelled")
+    if isinstance(status, str) and status in _STATUSES:
+        return {"output": None, **reply, "status": _STATUSES[status]}
+    return reply
