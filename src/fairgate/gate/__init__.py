@@ -1,14 +1,18 @@
 """Compare results with a baseline, and decide. Pure: no I/O and no clock."""
 
+from fairgate.gate.edits import eval_changes
 from fairgate.gate.matchups import compare
 from fairgate.gate.recording import to_record, why_not_recordable
 from fairgate.gate.rule import PlannedRuns, planned_runs
+from fairgate.gate.stability import instability
 from fairgate.gate.verdict import conclude, next_trials
 
 __all__ = [
     "PlannedRuns",
     "compare",
     "conclude",
+    "eval_changes",
+    "instability",
     "next_trials",
     "planned_runs",
     "to_record",

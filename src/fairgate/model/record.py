@@ -74,3 +74,15 @@ class Baseline:
 
     record: Record
     distance: int
+
+
+@dataclass(frozen=True, slots=True)
+class Unstable:
+    """A case that both passed and failed along the base branch. Only graded trials count."""
+
+    suite: str
+    case_id: str
+    passes: int
+    trials: int
+    flips: int
+    """How often a trial ended otherwise than the one before it."""
