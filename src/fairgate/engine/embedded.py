@@ -4,7 +4,7 @@ import inspect
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -90,7 +90,10 @@ async def evaluate(
     callers_signal: Cancellation,
 ) -> Report:
     report, started = Report(started_at=datetime.now(UTC), job=job), time.monotonic()
-    record = earlier and to_record(earlier, earlier.started_at, ancestor=None, previous=None)
+    record = None
+    if earlier:
+        earlier = replace(earlier, commit=earlier.commit or "earlier")
+        record = to_record(earlier, earlier.started_at, ancestor=None, previous=None)
     trials = Trials.blank(project, resources, None)
     cancellation = Cancellation()
     reporting = _Reporting(reporters, cancellation if raise_reporter_errors else None)
@@ -104,7 +107,7 @@ async def evaluate(
     report.false_alarm = project.false_alarm
     report.interrupted = cancellation.reason is not None
     report.duration_s = round(time.monotonic() - started, 3)
-    report = conclude(report, record and Baseline(record, 0))
+    report = conclude(report, Baseline(record, 0) if record else None)
     for suite in report.suites:
         await reporting.deliver("on_suite", suite)
     if raise_reporter_errors and reporting.errors:

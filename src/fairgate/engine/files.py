@@ -39,6 +39,12 @@ def make_folder(folder: Path, owner: tuple[int, int] | None) -> None:
         write_file(folder / ".gitignore", b"*\n", owner)
 
 
+def clear(folder: Path) -> None:
+    """An earlier run's verdict must not pass for that of a run that was killed."""
+    for name in (REPORT, COMMENT):
+        (folder / name).unlink(missing_ok=True)
+
+
 def write_file(path: Path, content: bytes, owner: tuple[int, int] | None = None) -> None:
     """All or nothing, and never through a link that the checkout has put in its place."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

@@ -1,28 +1,19 @@
 """Choose part of a project: by name, or as one shard of several."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from hashlib import blake2b
 
 from fairgate.model.errors import UsageError
-from fairgate.model.report import Shard
+from fairgate.model.report import Selection, Shard
 from fairgate.suite.prepared import PreparedCase, PreparedSuite
 from fairgate.suite.project import Project
 
 
-def parse_shard(text: str) -> Shard:
-    match = re.fullmatch(r"(\d{1,4}) */ *(\d{1,4})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise UsageError(f"the shard is {text!r}: write I/N, from 1/N to N/N")
-    return Shard(int(match[1]), int(match[2]))
-
-
-def named(project: Project, suites: Sequence[str], cases: Sequence[str]) -> Project:
+def named(project: Project, selection: Selection) -> Project:
     """The named suites and cases, with the other cases of their sessions."""
-    if not suites and not cases:
-        return project
+    suites, cases = selection.suites, selection.cases
     labelled = {
         f"{suite.name}/{each.case.id}": each.case
         for suite in project.suites

@@ -10,10 +10,6 @@ from fairgate.model.cancellation import Cancellation
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Interrupted(BaseException):
-    """Breaks out of a blocking call."""
-
-
 @contextmanager
 def cancel_on_signals() -> Iterator[Cancellation]:
     cancellation = Cancellation()
@@ -31,14 +27,3 @@ def cancel_on_signals() -> Iterator[Cancellation]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def interruptible(cancellation: Cancellation) -> Iterator[None]:
-    """Within it, a signal raises `Interrupted`, so that a slow remote cannot hold the job up."""
-
-    def interrupt() -> None:
-        raise Interrupted
-
-    with cancellation.notifying(interrupt):
-        yield

@@ -58,6 +58,13 @@ class Trials:
             if entry.lacks(index) or (entry.result.session, index) in lacking
         )
 
+    def first_round_again(self) -> list[Work]:
+        """For a resumed run. The gate asks anew for any later trial that it still lacks."""
+        for entry in self.entries:
+            trials, first = entry.result.trials, entry.suite.rules.trials
+            trials[first:] = [trial for trial in trials[first:] if trial.outcome != "ungraded"]
+        return self.first_round("run")
+
     def further_round(self, record: Record | None) -> list[Work]:
         asked = Counter(next_trials(self.results, record, self.project.false_alarm))
         wanted = []

@@ -1,11 +1,12 @@
 """A run's report. Its fields are those of `report.json`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from fairgate.model.errors import Cause, Source
+from fairgate.model.errors import Cause, Source, UsageError
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange, Rules
 from fairgate.model.record import TrendPoint
 from fairgate.model.results import Outcome, Trial
@@ -158,6 +159,24 @@ class Shard:
     """Counted from 1."""
     of: int
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"(\d{1,4}) */ *(\d{1,4})", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError(f"`shard` is {text!r}: write I/N, from 1/N to N/N")
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.of}"
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """What `--suite` and `--case` asked for."""
+
+    suites: Sequence[str] = ()
+    cases: Sequence[str] = ()
+
 
 @dataclass(frozen=True, slots=True)
 class Fitness:
@@ -186,6 +205,7 @@ class Report:
     """A digest of the evals, which shards and resumed runs must share."""
     changes_digest: str | None = None
     """A digest of uncommitted changes to tracked files, where there were any."""
+    selection: Selection | None = None
     shard: Shard | None = None
     """Set on a partial report, whose verdict counts for nothing until it is merged."""
     started_at: datetime
@@ -193,6 +213,8 @@ class Report:
     interrupted: bool = False
     """A signal, `max_time` or the caller stopped the run early."""
     base_branch: str | None = None
+    base_commit: str | None = None
+    """Where the search for a baseline began, and what the evals were compared with."""
     baseline: BaselineInfo | None = None
     baseline_problem: str | None = None
     """Why the store could not be read. Null with no `baseline` means there is none yet."""

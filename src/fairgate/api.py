@@ -1,0 +1,177 @@
+"""The Python API: what `import fairgate` offers."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal, TypedDict, Unpack
+
+from fairgate.agents.base import TraceBounds
+from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
+from fairgate.agents.command import CommandAgent
+from fairgate.agents.function import FunctionAgent
+from fairgate.agents.harness import Harness, HarnessRun, HarnessUnsupportedError
+from fairgate.agents.http import HttpAgent
+from fairgate.agents.python import PythonAgent
+from fairgate.assertions.data import JsonMatch, JsonSchema
+from fairgate.assertions.judge import Judge
+from fairgate.assertions.limits import ExpectError, MaxCost, MaxLatency, MaxTokens, MaxTtft
+from fairgate.assertions.scorer import Scorer
+from fairgate.assertions.similar import Similar
+from fairgate.assertions.text import Contains, Equals, NonEmpty, NotContains, Regex
+from fairgate.assertions.tools import MaxToolCalls, ToolsCalled, ToolsForbidden, ToolsSucceeded
+from fairgate.assertions.trajectory import Trajectory
+from fairgate.assertions.verify import Verify
+from fairgate.engine import files
+from fairgate.engine.embedded import Graded, Reporter, evaluate
+from fairgate.engine.trials import run_to_end
+from fairgate.gate import compare
+from fairgate.llm.models import Anthropic, OpenAI
+from fairgate.model.cancellation import Cancellation
+from fairgate.model.case import Context
+from fairgate.model.codec import encode
+from fairgate.model.errors import Ungraded, UsageError
+from fairgate.model.report import CaseResult, Report, SuiteResult
+from fairgate.model.run import Run
+from fairgate.render import comment, html, junit
+from fairgate.resources import Resources
+from fairgate.suite.case import Case, Conversation
+from fairgate.suite.project import Project
+from fairgate.suite.suite import Require, Suite
+
+__all__ = [
+    "Anthropic",
+    "AnthropicAgent",
+    "Cancellation",
+    "Case",
+    "CaseResult",
+    "CommandAgent",
+    "Contains",
+    "Context",
+    "Conversation",
+    "Equals",
+    "ExpectError",
+    "FunctionAgent",
+    "Graded",
+    "Harness",
+    "HarnessRun",
+    "HarnessUnsupportedError",
+    "HttpAgent",
+    "JsonMatch",
+    "JsonSchema",
+    "Judge",
+    "MaxCost",
+    "MaxLatency",
+    "MaxTokens",
+    "MaxToolCalls",
+    "MaxTtft",
+    "NonEmpty",
+    "NotContains",
+    "OpenAI",
+    "OpenAIAgent",
+    "PythonAgent",
+    "Regex",
+    "Report",
+    "Reporter",
+    "Require",
+    "Run",
+    "Scorer",
+    "Similar",
+    "Suite",
+    "SuiteResult",
+    "ToolsCalled",
+    "ToolsForbidden",
+    "ToolsSucceeded",
+    "TraceBounds",
+    "Trajectory",
+    "Ungraded",
+    "UsageError",
+    "Verify",
+    "comment",
+    "compare",
+    "html",
+    "junit",
+    "load_report",
+    "run",
+    "run_async",
+    "save_report",
+]
+
+Evals = Suite | Sequence[Suite] | str | os.PathLike[str]
+
+
+class _Options(TypedDict, total=False):
+    baseline: Report | None
+    job: Literal["run", "record"]
+    reporters: Sequence[Reporter]
+    raise_reporter_errors: bool
+    cancellation: Cancellation | None
+    false_alarm: float | None
+
+
+async def run_async(
+    evals: Evals,
+    *,
+    baseline: Report | None = None,
+    job: Literal["run", "record"] = "run",
+    reporters: Sequence[Reporter] = (),
+    raise_reporter_errors: bool = False,
+    cancellation: Cancellation | None = None,
+    false_alarm: float | None = None,
+) -> Report:
+    """Run a suite, several suites or a manifest, and gate against an earlier report.
+
+    `job="record"` runs as many trials as a baseline needs. Nothing is written or stored.
+    """
+    project, resources = _project(evals)
+    if false_alarm is not None:
+        if not 0 < false_alarm < 1:
+            raise UsageError("`false_alarm` should be above 0 and below 1")
+        project.false_alarm = false_alarm
+    if job not in ("run", "record"):
+        raise UsageError(f"`job` is {job!r}: use run or record")
+    return await evaluate(
+        project,
+        resources,
+        job=job,
+        earlier=baseline,
+        reporters=reporters,
+        raise_reporter_errors=raise_reporter_errors,
+        callers_signal=cancellation or Cancellation(),
+    )
+
+
+def run(evals: Evals, **options: Unpack[_Options]) -> Report:
+    """`run_async`, for code that is not async. It also works inside a notebook's event loop."""
+    work = run_async(evals, **options)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(run_to_end, work).result()
+    return run_to_end(work)
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Read a `report.json`. Raises `UsageError` if it cannot be read."""
+    return files.read_report(Path(path))
+
+
+def save_report(report: Report, path: str | os.PathLike[str]) -> None:
+    files.write_file(Path(path), encode(report) + b"\n")
+
+
+def _project(evals: Evals) -> tuple[Project, Resources]:
+    if isinstance(evals, str | os.PathLike):
+        from fairgate.engine.job import Job
+        from fairgate.engine.workspace import Workspace
+
+        workspace = Workspace.open(Job(manifest=Path(evals)))
+        return workspace.project, workspace.resources(workspace.project)
+    suites = [evals] if isinstance(evals, Suite) else list(evals)
+    if not suites or len({suite.name for suite in suites}) < len(suites):
+        raise UsageError("give at least one suite, and each a name of its own")
+    return Project([suite.prepared for suite in suites]), Resources()

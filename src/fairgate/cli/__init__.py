@@ -1,0 +1,43 @@
+"""Arguments in, exit code out."""
+
+import gc
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from fairgate.cli.arguments import parse
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    # Nearly all that a run allocates lives until its report, so frequent collections find nothing.
+    gc.set_threshold(100_000, 20, 100)
+    # Where click is installed, httpx would load its own command line, and so rich and pygments.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    code = execute(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    # Everything is on disk. A usual exit would wait for any thread stuck in a name lookup.
+    os._exit(code)
+
+
+def execute(argv: Sequence[str]) -> int:
+    arguments = parse(argv)
+    try:
+        from fairgate.cli import commands
+
+        return commands.dispatch(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        # Python's own exit code would be 1, which means that a required assertion failed.
+        traceback.print_exc()
+        print("fairgate: this is a bug in fairgate, and no verdict on the agent", file=sys.stderr)
+        return 3

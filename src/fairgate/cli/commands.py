@@ -1,0 +1,157 @@
+"""What each command does. Each imports only what it needs."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairgate.model.errors import JobError, UsageError
+
+if TYPE_CHECKING:
+    from fairgate.engine.job import Finished, Job
+
+
+def dispatch(arguments: Namespace) -> int:
+    try:
+        return _COMMANDS[arguments.command](arguments)
+    except (UsageError, JobError) as error:
+        _complain(str(error))
+        return 2 if isinstance(error, UsageError) else 3
+
+
+def _evaluate(arguments: Namespace) -> int:
+    from fairgate.engine import jobs
+    from fairgate.engine.signals import cancel_on_signals
+
+    job = _job(arguments)
+    with cancel_on_signals() as cancellation:
+        if arguments.command == "merge":
+            finished = jobs.merge(job, arguments.reports, cancellation)
+        else:
+            finished = (jobs.run if arguments.command == "run" else jobs.record)(job, cancellation)
+        _show(finished, job)
+    return finished.exit_code
+
+
+def _job(arguments: Namespace) -> "Job":
+    from fairgate.engine.job import Job
+    from fairgate.model.report import Selection, Shard
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    suites, cases = given.get("suite", []), given.get("case", [])
+    same = ("manifest", "out", "junit", "html", "key", "resume", "evals_from", "push")
+    return Job(
+        selection=Selection(suites, cases) if suites or cases else None,
+        shard=Shard.parse(given["shard"]) if "shard" in given else None,
+        base_branch=given.get("base"),
+        **{name: given[name] for name in same if name in given},
+    )
+
+
+def _show(finished: "Finished", job: "Job") -> None:
+    from fairgate import render
+
+    report = finished.report
+    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    _say(render.terminal_summary(report, color=color))
+    asked = job.selection.cases if job.selection else ()
+    for suite, case in report.cases() if asked else ():
+        if f"{suite.name}/{case.id}" in asked:
+            _say("\n" + render.case_in_full(suite, case, color=color))
+    _say(f"\nReport: {render.plain(str(job.out / finished.path.name))}")
+    if finished.stored_in and report.commit:
+        where = "here and in origin" if job.push else "here; --push also sends it to origin"
+        _say(f"The baseline of {report.commit[:7]} is stored under {finished.stored_in}, {where}.")
+    if finished.not_stored:
+        _complain(finished.not_stored)
+
+
+def _validate(arguments: Namespace) -> int:
+    from fairgate.cli.forecast import forecast
+    from fairgate.engine.workspace import Workspace
+    from fairgate.render import plain
+
+    workspace = Workspace.open(_job(arguments))
+    for warning in workspace.project.warnings:
+        _complain(f"warning: {warning}")
+    _say(f"{plain(workspace.manifest)} is valid.\n\n{forecast(workspace.project)}")
+    return 0
+
+
+def _history(arguments: Namespace) -> int:
+    from fairgate import render
+    from fairgate.engine.history import read_history
+    from fairgate.gate import instability
+
+    if arguments.limit < 1:
+        raise UsageError("--limit should be 1 or more")
+    records, branch = read_history(_job(arguments), arguments.limit)
+    _say(render.history(records, instability(records), branch))
+    return 0
+
+
+def _compare(arguments: Namespace) -> int:
+    from fairgate.engine.files import read_report
+    from fairgate.gate import compare
+    from fairgate.render import matchups
+
+    pairs = compare(read_report(arguments.a), read_report(arguments.b))
+    _say(matchups(pairs, str(arguments.a), str(arguments.b)))
+    return 0
+
+
+def _schema(arguments: Namespace) -> int:
+    from fairgate.manifest import json_schema
+
+    _say(json.dumps(json_schema(), indent=2))
+    return 0
+
+
+def _init(arguments: Namespace) -> int:
+    from fairgate.cli.init import write_starters
+
+    _say(write_starters(Path.cwd(), arguments.agent, arguments.action))
+    return 0
+
+
+def _action(arguments: Namespace) -> int:
+    from fairgate.engine import action
+
+    return action.main(os.environ)
+
+
+def _publish(arguments: Namespace) -> int:
+    from fairgate.engine import publish
+
+    return publish.main(arguments.report, os.environ, arguments.key)
+
+
+def _say(text: str) -> None:
+    # A reader such as `head` may leave early, which must not change the exit code.
+    with suppress(BrokenPipeError):
+        print(text.rstrip("\n"), flush=True)
+
+
+def _complain(message: str) -> None:
+    from fairgate.render import plain
+
+    with suppress(BrokenPipeError):
+        print("fairgate:", "\n".join(map(plain, message.splitlines())), file=sys.stderr)
+
+
+_COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "run": _evaluate,
+    "record": _evaluate,
+    "merge": _evaluate,
+    "validate": _validate,
+    "history": _history,
+    "compare": _compare,
+    "schema": _schema,
+    "init": _init,
+    "action": _action,
+    "publish": _publish,
+}

@@ -1,0 +1,26 @@
+version: 1
+
+agent:
+  AGENT
+  # build: uv sync --frozen     # installs the agent's dependencies, once, before any case
+  # secrets: [OPENAI_API_KEY]   # must be set, and are always redacted
+
+suites:
+  - name: smoke
+    concurrency: 8
+    timeout: 120s               # for each case; a timeout is "not graded", never a failure
+    # `strict` blocks on any required failure. For an agent that varies from run to run,
+    # `regression` blocks only on a real drop from the base branch's baseline.
+    policy: strict
+    # What cannot be graded does not block. At 0.8, a merge waits until 80% of cases are graded.
+    min_graded: 0
+    # Inputs and outputs are quoted in pull request comments, and excerpts are kept in git notes,
+    # where anyone who can read the repository can read them. `none` keeps them out of both.
+    details: full
+    cases:                      # or a path or glob of .yml, .json, .jsonl or .csv files
+      - id: greeting
+        input: Hello! What can you do?
+        assert:
+          - non_empty
+          # - contains: refund
+          # - tools_called: [lookup_order]

@@ -1,0 +1,91 @@
+"""Find the manifest, its repository and its baselines."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from fairgate.baseline import Checkout, Store, default_key, normalise_key, notes_ref
+from fairgate.engine.job import Job
+from fairgate.manifest import LocalFiles, load
+from fairgate.model.cancellation import Cancellation
+from fairgate.model.errors import UsageError
+from fairgate.model.patterns import compile_pattern
+from fairgate.redact import Redactor, credentials_in
+from fairgate.resources import Resources, agent_environment
+from fairgate.suite.project import Project
+
+MANIFEST = "fairgate.yml"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    job: Job
+    root: Path
+    checkout: Checkout | None
+    manifest: str
+    """Its path from the root."""
+    project: Project
+    key: str
+
+    @classmethod
+    def open(cls, job: Job) -> Self:
+        path = _find_manifest(job)
+        path = path.parent.resolve() / path.name
+        checkout = Checkout.find(path.parent)
+        here = job.folder.resolve()
+        root = checkout.root if checkout else here if path.is_relative_to(here) else path.parent
+        manifest = path.relative_to(root).as_posix()
+        key = default_key(manifest) if job.key is None else normalise_key(job.key)
+        return cls(job, root, checkout, manifest, load(manifest, LocalFiles(root)), key)
+
+    @property
+    def commit(self) -> str | None:
+        return self.checkout.head if self.checkout else None
+
+    def store(self, cancellation: Cancellation) -> AbstractContextManager[Store | None]:
+        """None outside git, and before the first commit."""
+        if not (self.checkout and self.commit):
+            return nullcontext()
+        ref = self.project.baseline_ref or notes_ref(self.key)
+        if self.job.remote:
+            return Store.remote(self.checkout, ref, self.job.remote, cancellation)
+        return Store.local(self.checkout, ref, cancellation)
+
+    def resources(self, project: Project) -> Resources:
+        """`project` is the one that runs, which may be the base's."""
+        job = self.job
+        patterns = map(compile_pattern, dict.fromkeys([*self.project.redact, *project.redact]))
+        return Resources(
+            (self.root / self.manifest).parent,
+            self.root,
+            agent_environment(job.environment),
+            Redactor(credentials_in(job.environment), patterns),
+            job.owner,
+            job.in_container,
+        )
+
+
+def repository_root(folder: Path) -> Path:
+    """Outside git, the folder itself."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+
+
+def _find_manifest(job: Job) -> Path:
+    given = job.folder / job.manifest if job.manifest else None
+    if given and not given.is_dir():
+        if os.path.lexists(given):
+            return given
+        raise UsageError(f"the manifest {job.manifest} does not exist")
+    folders = [given] if given else [repository_root(job.folder), job.folder]
+    for folder in folders:
+        if os.path.lexists(folder / MANIFEST):
+            return folder / MANIFEST
+    if (other := folders[0] / "fairgate.yaml").exists():
+        advice = f"rename {other.name}, or give its path"
+    elif job.remote:
+        advice = "check the repository out before this step, or set the input `manifest`"
+    else:
+        advice = "give the manifest's path, or write one with `fairgate init`"
+    raise UsageError(f"there is no {MANIFEST} in {folders[0]}: {advice}")
