@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any
@@ -19,7 +19,7 @@ class Callee:
         function = adapt(target) or getattr(target, "run", target)
         if not callable(function):
             raise TypeError(f"{target!r} is neither callable nor an object with `run`")
-        self.function = function
+        self.function: Callable[..., Any] = function
         self.is_async = any(
             inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form)
             for form in (function, type(function).__call__)
