@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.sandbox import Sandbox
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -12,6 +13,8 @@ settings.load_profile("seeded")
 # The tests also run inside GitHub Actions, whose variables would reach the code under test.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "INPUT_", "RUNNER_"))]:
     del os.environ[name]
+# Hundreds of child processes would each compile fairgate anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -27,3 +30,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public test data is not here")
     return folder
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    return Sandbox(folder)

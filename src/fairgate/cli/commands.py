@@ -132,14 +132,14 @@ def _publish(arguments: Namespace) -> int:
 
 def _say(text: str) -> None:
     # A reader such as `head` may leave early, which must not change the exit code.
-    with suppress(BrokenPipeError):
+    with suppress(OSError):
         print(text.rstrip("\n"), flush=True)
 
 
 def _complain(message: str) -> None:
     from fairgate.render import plain
 
-    with suppress(BrokenPipeError):
+    with suppress(OSError):
         print("fairgate:", "\n".join(map(plain, message.splitlines())), file=sys.stderr)
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from fairgate.engine.trials import Observer
@@ -52,10 +52,15 @@ class _Lines(_Tally):
         is_news = self.total <= _LINES or trial.outcome != "pass"
         if is_news and trial.ran and self._printed < _LINES:
             self._printed += 1
-            print(progress_line(entry.suite.name, entry.result.id, trial), file=sys.stderr)
+            _log(progress_line(entry.suite.name, entry.result.id, trial))
         elif time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
             self._counted = time.monotonic()
-            print(self, file=sys.stderr)
+            _log(str(self))
+
+
+def _log(line: str) -> None:
+    with suppress(OSError):  # A log that has closed must not stop the run.
+        print(line, file=sys.stderr)
 
 
 @contextmanager

@@ -1,0 +1,56 @@
+"""Agents that are programs."""
+
+import sys
+
+ONE_SHOT = """
+    case=$(cat)
+    case $case in
+        exit-1) echo broken >&2; exit 1;;
+        exit-75) exit 75;;
+        killed) kill -9 $$;;
+        missing) no-such-program;;
+        record) echo '{"output": "done", "tool_calls": [{"name": "search"}]}';;
+        context) echo "$FAIRGATE_CASE_ID $FAIRGATE_TRIAL";;
+        daemon) sleep 600 & echo left;;
+        *) echo "$case";;
+    esac
+"""
+
+
+def test_a_one_shot_command(sandbox):
+    expected = {"exit-1": "fail", "exit-75": "unavailable", "killed": "crash", "missing": "build"}
+    expected |= dict.fromkeys(["record", "context", "daemon", "007"], "pass")
+    sandbox.project("", expected, agent={"command": ["sh", "agent.sh"]})
+    result = sandbox.write({"agent.sh": ONE_SHOT}).fairgate("run")
+    assert result.outcomes == expected
+    trials = {name: case["trials"][0] for name, case in result.cases.items()}
+    assert "broken" in trials["exit-1"]["assertions"][0]["feedback"]
+    assert trials["record"]["tool_calls"][0]["name"] == "search"
+    assert [trials[name]["output"] for name in ("context", "007")] == ["context 1", "007"]
+    assert not sandbox.processes()
+
+
+def test_a_program_that_is_missing_is_not_a_failure(sandbox):
+    result = sandbox.project("", ["a"], agent={"command": ["no-such-program"]}).fairgate("run")
+    assert (result.outcomes, result.code) == ({"a": "build"}, 0)
+
+
+PERSISTENT = """
+    import json, os, sys
+    with open("starts", "a") as log: print("started", file=log)
+    print("Listening...", flush=True)
+    for line in sys.stdin:
+        request = json.loads(line)
+        if request["input"] == "exit": os._exit(0)
+        print("thinking")
+        print(json.dumps({"level": "info", "output_size": 1}))
+        print(json.dumps({"output": f"{request['input']} {request['case_id']}"}), flush=True)
+"""
+
+
+def test_a_persistent_command_starts_once_and_again_after_a_crash(sandbox):
+    agent = {"command": [sys.executable, "agent.py"], "persistent": True}
+    result = sandbox.project(PERSISTENT, ["a", "b", "exit", "c"], agent=agent).fairgate("run")
+    assert result.outcomes == {"a": "pass", "b": "pass", "exit": "crash", "c": "pass"}
+    assert [result.cases[name]["trials"][0]["output"] for name in "abc"] == ["a a", "b b", "c c"]
+    assert sandbox.lines("starts") == ["started"] * 2

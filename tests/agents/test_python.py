@@ -1,0 +1,184 @@
+"""Python agents, in real workers."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+FORMS = """
+    import asyncio
+
+    def plain(text): return text.upper()
+    def with_context(text, context): return f"{context.case_id} {context.trial} {context.options}"
+    def with_default(text, model="small"): return model
+    async def awaited(text):
+        await asyncio.sleep(0)
+        return text
+    def streamed(text): yield from ("a", "b")
+    async def streamed_async(text):
+        yield "c"
+        yield "d"
+    class Agent:
+        def run(self, text): return {"output": text, "usage": {"input_tokens": 1, "output_tokens": 2}}
+    instance = Agent()
+    def noisy(text):
+        import os
+        print('{"value": "forged"}')
+        os.write(1, b"\\xff\\n")
+        return "real"
+"""
+
+
+def test_every_form_of_function_is_called(sandbox):
+    expected = {
+        "plain": "HI",
+        "with_context": "c 1 {'tone': 'dry'}",
+        "with_default": "small",
+        "awaited": "hi",
+        "streamed": "ab",
+        "streamed_async": "cd",
+        "instance": "hi",
+        "noisy": "real",
+    }
+    case = {"id": "c", "input": "hi", "options": {"tone": "dry"}}
+    suites = [{"name": n, "agent": {"python": f"agent:{n}"}, "cases": [case]} for n in expected]
+    report = sandbox.project(FORMS, [], top={"suites": suites}).fairgate("run").report
+    trials = {suite["name"]: suite["cases"][0]["trials"][0] for suite in report["suites"]}
+    assert {name: trial["output"] for name, trial in trials.items()} == expected
+    assert trials["streamed"]["ttft_ms"] is not None
+    assert trials["plain"]["ttft_ms"] is None
+    assert trials["instance"]["usage"]["output_tokens"] == 2
+    assert "forged" in trials["noisy"]["log"]
+
+
+ENDINGS = """
+    import os, signal, socket, sys
+
+    class RateLimitError(Exception): pass
+    class StatusError(Exception):
+        def __init__(self, status_code): self.status_code = status_code
+
+    def answer(how):
+        if how == "key-error": return {}["missing"]
+        if how == "system-exit": sys.exit(0)
+        if how == "status-400": raise StatusError(400)
+        if how == "own-module": import agent.missing
+        if how.startswith("record-"): return {"output": "x", "status": how[7:]}
+        if how == "rate-limit": raise RateLimitError()
+        if how == "status-503": raise StatusError(503)
+        if how == "status-401": raise StatusError(401)
+        if how == "wrapped":
+            with socket.socket() as unused:
+                unused.bind(("127.0.0.1", 0))
+                try: socket.create_connection(unused.getsockname())
+                except OSError as error: raise RuntimeError("no model") from error
+        if how == "exit-0": os._exit(0)
+        if how == "exit-1": os._exit(1)
+        if how == "signal": os.kill(os.getpid(), signal.SIGSEGV)
+        if how == "third-party": import not_installed_anywhere
+        if how == "no-key": return os.environ["SOME_API_KEY"]
+        return "fine"
+"""
+
+
+def test_each_ending_has_its_outcome(sandbox):
+    by_outcome = {
+        "fail": "key-error system-exit status-400 own-module record-error record-stopped",
+        "unavailable": "record-unavailable rate-limit status-503 status-401 wrapped",
+        "crash": "exit-0 exit-1 signal",
+        "build": "third-party",
+        "secret": "no-key",
+        "pass": "fine",
+    }
+    expected = {name: outcome for outcome, names in by_outcome.items() for name in names.split()}
+    result = sandbox.project(ENDINGS, expected).fairgate("run")
+    assert result.outcomes == expected
+    assert result.code == 1
+    completed = result.cases["key-error"]["trials"][0]["assertions"][0]
+    assert completed["name"] == "completed"
+    assert 'File "agent.py"' in completed["feedback"]
+
+
+def test_errors_can_be_left_ungraded(sandbox):
+    result = sandbox.project(ENDINGS, ["key-error"], agent={"errors": "ungraded"}).fairgate("run")
+    assert (result.outcomes, result.code) == ({"key-error": "agent_error"}, 0)
+
+
+@pytest.mark.parametrize(
+    ("code", "outcome"),
+    [
+        ("1 / 0", "fail"),
+        ("def answer(:", "fail"),
+        ("raise SystemExit(0)", "fail"),
+        ("import not_installed_anywhere", "build"),
+        ("raise ConnectionRefusedError", "unavailable"),
+        ("import os; os._exit(3)", "crash"),
+    ],
+)
+def test_a_fault_at_import_is_every_cases(sandbox, code, outcome):
+    result = sandbox.project(code, ["a", "b"]).fairgate("run")
+    assert result.outcomes == {"a": outcome, "b": outcome}
+    assert result.report["counts"]["agent_runs"] == 0
+
+
+def test_the_module_is_imported_once_even_after_crashes(sandbox):
+    code = """
+        import os
+        with open("imports", "a") as log: print("imported", file=log)
+        def answer(text): return os._exit(1) if text.startswith("crash") else text
+    """
+    cases = ["crash1", "crash2", *(f"c{number}" for number in range(20))]
+    result = sandbox.project(code, cases, concurrency=4).fairgate("run")
+    assert result.report["counts"]["passed"] == 20
+    assert sandbox.lines("imports") == ["imported"]
+
+
+def test_a_module_that_starts_a_thread_is_not_forked(sandbox):
+    code = """
+        import concurrent.futures
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        def answer(text): return pool.submit(str.upper, text).result()
+    """
+    result = sandbox.project(code, ["a", "b", "c"], concurrency=3).fairgate("run")
+    assert result.report["verdict"] == "pass"
+
+
+def test_forked_workers_draw_different_numbers(sandbox):
+    code = """
+        import random, time
+        generator = random.Random()
+        def answer(text):
+            time.sleep(0.1)
+            return generator.random()
+    """
+    result = sandbox.project(code, list("abcdef"), concurrency=6).fairgate("run")
+    assert len({case["trials"][0]["output"] for case in result.cases.values()}) == 6
+
+
+def test_the_checkout_cannot_shadow_the_workers_modules(sandbox):
+    sandbox.project("def answer(text): return text", ["a"])
+    sandbox.write({f"{name}.py": "1 / 0" for name in ("json", "socket", "calling", "main")})
+    assert sandbox.fairgate("run").report["verdict"] == "pass"
+
+
+def oldest_python():
+    candidates = [shutil.which("python3.9"), *Path.home().glob(".pyenv/versions/3.9*/bin/python")]
+    for python in filter(None, candidates):
+        if subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
+            return python
+    pytest.skip("there is no Python 3.9 here")
+
+
+def test_the_projects_own_venv_runs_the_agent_and_needs_no_fairgate(sandbox):
+    subprocess.run([oldest_python(), "-m", "venv", "--without-pip", sandbox.path / ".venv"])
+    code = """
+        import importlib.util, sys
+        async def answer(text):
+            if text == "bug": raise KeyError(text)
+            return [sys.version_info[:2], bool(importlib.util.find_spec("fairgate"))]
+    """
+    result = sandbox.project(code, ["a", "bug"]).fairgate("run")
+    assert result.cases["a"]["trials"][0]["output"] == [[3, 9], False]
+    assert result.outcomes["bug"] == "fail"

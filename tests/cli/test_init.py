@@ -1,0 +1,36 @@
+import yaml
+from support.repos import Repo
+from support.sandbox import Sandbox
+
+WORKFLOW = ".github/workflows/fairgate.yml"
+
+
+def steps(sandbox):
+    jobs = yaml.safe_load((sandbox.path / WORKFLOW).read_text())["jobs"].values()
+    return [step for job in jobs for step in job["steps"] if "fairgate" in step.get("uses", "")]
+
+
+def test_two_commands_lead_from_a_function_to_a_graded_run_and_a_workflow(sandbox):
+    sandbox.write({"bot/chat.py": "def reply(text): return 'Hello'"})
+    assert sandbox.fairgate("init", "bot/chat.py:reply", "--action", "acme/fairgate@v1").code == 0
+    result = sandbox.fairgate("run")
+    assert result.cases["greeting"]["trials"][0]["output"] == "Hello"
+    assert [step["uses"] for step in steps(sandbox)] == ["acme/fairgate@v1"] * 2
+
+
+def test_with_no_agent_it_still_runs_and_it_overwrites_nothing(sandbox):
+    sandbox.write({WORKFLOW: "mine"})
+    assert f"Kept {WORKFLOW}" in sandbox.fairgate("init").stdout
+    assert sandbox.fairgate("run").report["verdict"] == "pass"
+    before = (sandbox.path / "fairgate.yml").read_text()
+    sandbox.fairgate("init", "other:agent")
+    assert (sandbox.path / "fairgate.yml").read_text() == before
+    assert (sandbox.path / WORKFLOW).read_text() == "mine"
+
+
+def test_the_workflow_fits_the_branch_and_the_folder(sandbox):
+    Repo.create(sandbox.path, {"bots/one/file": ""}).git("branch", "--move", "trunk")
+    Sandbox(sandbox.path / "bots/one").fairgate("init")
+    workflow = yaml.safe_load((sandbox.path / WORKFLOW).read_text())
+    assert workflow[True]["push"]["branches"] == ["trunk"]
+    assert [step["with"]["manifest"] for step in steps(sandbox)] == ["bots/one/fairgate.yml"] * 2
