@@ -6,6 +6,7 @@ from fairgate.render.page import html
 from fairgate.render.pull_request import Links, comment, has_news, problem_comment
 from fairgate.render.terminal import case_in_full, matchups, progress_line, terminal_summary
 from fairgate.render.text import plain
+from fairgate.render.timeline import history
 
 __all__ = [
     "Annotation",
@@ -14,6 +15,7 @@ __all__ = [
     "case_in_full",
     "comment",
     "has_news",
+    "history",
     "html",
     "junit",
     "matchups",
