@@ -87,15 +87,16 @@ class _HttpSlot(Slot):
     def _reply_in(self, answer: "Answer") -> Any:
         """Raises `ValueError` if the reply is not what the agent's settings promise."""
         data, selector = answer.json(), self._agent.reply
-        labelled = answer.headers.get("content-type", "").partition(";")[0].strip().endswith("json")
-        if not selector and not (labelled and answer.text):
+        if answer.media_type == "text/event-stream":
+            raise ValueError("the reply is a stream of events, and `http` reads only whole replies")
+        if not selector and not (answer.media_type.endswith("json") and answer.text):
             return data if is_record(data) else answer.text
         if data is MISSING:
             if not {"content-length", "transfer-encoding"} & answer.headers.keys():
                 # With no stated length, a dropped connection looks like the end of the reply.
                 raise Ungraded(f"{SUBJECT} closed the connection amid its JSON", "unavailable")
             raise ValueError("the reply is not JSON")
-        if selector and (data := compile_selector(selector).search(data)) is None:
+        if selector and (data := _select(selector, data)) is None:
             raise ValueError(f"`reply: {selector}` finds nothing in the reply")
         return data
 
@@ -111,10 +112,17 @@ class _HttpSlot(Slot):
             return None
         # A selector such as `{output: answer}` makes a record of anything, a gateway's page too.
         with suppress(ValueError):
-            selected = compile_selector(self._agent.reply).search(data)
+            selected = _select(self._agent.reply, data)
             if is_record(selected) and selected.get("status") in ("error", "stopped"):
                 return selected
         return None
+
+
+def _select(selector: str, data: Any) -> Any:
+    try:
+        return compile_selector(selector).search(data)
+    except Exception as error:  # jmespath lets Python's own errors through
+        raise ValueError(f"`reply: {selector}` fails with {type(error).__name__}") from None
 
 
 def _default_body(input: Any, context: Context) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.settings import Count, Function, Text
 from fairgate.model.values import MISSING, as_text
 from fairgate.process import functions
-from fairgate.process.searching import searching
+from fairgate.process.searching import searched
 from fairgate.resources import Resources
 
 PROMPT = "You grade an AI agent's answer against a rubric."
@@ -153,8 +153,7 @@ class Judge(Scored, OutputAssertion):
     ) -> Grade:
         async def read(reply: str) -> Any:
             judgment = read_json(reply)
-            found = searching(partial(violation, schema, judgment), grading.context)
-            if problem := await found if inspect.isawaitable(found) else found:
+            if problem := await searched(partial(violation, schema, judgment), grading.context):
                 raise ValueError(f"does not fit the schema ({grading.quote(problem)})")
             return judgment
 
@@ -237,10 +236,10 @@ def _takes_rubric(function: Callable[..., Any]) -> bool:
 def _data(actual: Any, grading: Grading) -> dict[str, Any]:
     case, run = grading.case, grading.run
     data: dict[str, Any] = {"input": without_media(case.input)}
+    if grading.context.history:
+        data["earlier_turns"] = without_media(list(grading.context.history))
     if run.turns > 1:
         data["conversation"] = without_media(list(run.messages))
-    elif grading.context.history:
-        data["earlier_turns"] = without_media(list(grading.context.history))
     if case.expected is not MISSING:
         data["expected"] = case.expected
     return data | {"answer": actual}

@@ -7,6 +7,7 @@ import random
 import re
 import ssl
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
@@ -20,7 +21,7 @@ from fairgate.model.errors import Ungraded
 from fairgate.net.answer import MAX_REPLY_BYTES, Answer, Listener, TooLarge, read_answer
 from fairgate.net.failures import Complaint, Refused
 from fairgate.net.settings import is_url
-from fairgate.net.transport import is_loopback, open_transport, sent_at
+from fairgate.net.transport import Sending, is_loopback, open_transport, sending
 from fairgate.resources import Resources
 from fairgate.version import __version__
 
@@ -67,6 +68,10 @@ class Endpoint:
         for name, value in headers.items():
             self._set_header(name, value.strip())
         self._transport, self._connector = open_transport(self._url, resources.environment)
+        self._ever_answered = False
+        self._down = False
+        """It has never answered, and one request has already waited for it in vain."""
+        self._silent_until = 0.0
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -87,25 +92,25 @@ class Endpoint:
         content = _encode(body).encode()
         connect_waits, busy_waits = iter(CONNECT_WAITS), iter(BUSY_WAITS)
         while True:
+            if not self._ever_answered and time.monotonic() < self._silent_until:
+                raise self._unreachable(TimeoutError())
             try:
                 answer = await self._follow(content, listener, context if stateful else None)
-            except TooLarge:
-                problem = f"{self.subject} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB"
-                raise Ungraded(problem, "crash") from None
             except _NETWORK_ERRORS as error:
-                if sent_at.get() is not None:
-                    raise self._broken(error) from None
-                failure = self._unreachable(error)
-                wait = (
-                    None if isinstance(error, httpx.TimeoutException) else next(connect_waits, None)
-                )
+                if isinstance(error, httpx.TimeoutException):
+                    self._silent_until = time.monotonic() + CONNECT_SECONDS
+                    raise self._unreachable(error) from None
+                failure, wait, absent = self._unreachable(error), next(connect_waits, None), True
             else:
                 if answer.ok or (answer.status >= 500 and ran and ran(answer)):
+                    self._ever_answered = True
                     return answer
-                failure = self._rejected(answer)
+                failure, absent = self._rejected(answer), answer.status == 503
                 wait = next(busy_waits, None) if answer.status in BUSY else None
                 # Jitter keeps the cases that were turned away together from returning together.
                 wait = wait and max(wait * random.uniform(0.75, 1.25), answer.retry_after())
+            if absent and not self._ever_answered and (self._down or wait is None):
+                self._down, wait = True, None
             if wait is None or failure.lasting or wait >= context.remaining:
                 raise failure
             await anyio.sleep(wait)
@@ -146,16 +151,27 @@ class Endpoint:
     async def _send(
         self, url: httpx.URL, content: bytes, listener: Listener | None, holder: Context | None
     ) -> Answer:
+        """A network error gets out only if the server cannot have seen the request."""
         limits = {"timeout": {"connect": CONNECT_SECONDS}}
         request = httpx.Request(
             "POST", url, headers=self._headers, content=content, extensions=limits
         )
-        sent_at.set(None)
+        sending.set(sent := Sending())
         try:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
-                return await read_answer(response, sent_at.get() or 0, listener)
+                if response.status_code == 500:
+                    # After an unhandled exception, uvicorn closes the connection unannounced.
+                    sent.retire_connection()
+                return await read_answer(response, sent.at or 0, listener)
+        except TooLarge:
+            problem = f"{self.subject} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB"
+            raise Ungraded(problem, "crash") from None
+        except _NETWORK_ERRORS as error:
+            if sent.at is None:
+                raise
+            raise self._broken(error) from None
         except anyio.get_cancelled_exc_class():
-            if holder and sent_at.get() is not None:
+            if holder and sent.at is not None:
                 holder.abandoned.append(threading.Event())
             raise
 

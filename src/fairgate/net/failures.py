@@ -9,8 +9,9 @@ from fairgate.model.errors import Ungraded
 # Providers and gateways answer these with 400 as readily as with 429.
 _SPENT = re.compile(
     r"insufficient[_ ](quota|credit|balance|funds)|exceeded your (current )?quota|out of quota"
-    r"|quota[_ ](is |has been |was )?(exceeded|exhausted)|credit balance|billing[_ ](hard|error)"
-    r"|(spend(ing)?|usage)[_ ]limit|budget[_ ](has been )?exceeded|exceeded[_ ]?budget",
+    r"|quota[_ ](is |has been |was )?(exceeded|exhausted)|credit[_ ]balance"
+    r"|billing[_ ](hard|error)|(spend(ing)?|usage)[_ ]limit"
+    r"|budget[_ ](has been )?exceeded|exceeded[_ ]?budget",
     re.IGNORECASE,
 )
 # Google words a per-minute limit like a spent quota, and then says when it ends.
@@ -46,6 +47,8 @@ class Complaint:
             error = error["error"]
         if isinstance(error, dict):
             fields = [error.get(name) for name in ("message", "error", "detail", "code", "type")]
+            if isinstance(details := error.get("details"), dict):
+                fields.append(details.get("error_code"))
         else:
             fields = [error]
         words = [field for field in fields if isinstance(field, str) and field.strip()]

@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from ipaddress import ip_address
 from typing import Any
@@ -18,6 +19,7 @@ import aiohttp
 import anyio
 import certifi
 import httpx
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
@@ -26,10 +28,23 @@ from fairgate.net.settings import is_url
 
 # Shorter than the idle timeout of any common server, so that none closes as a request is sent.
 IDLE_SECONDS = 1.0
-PROBATION_SECONDS = 0.05
+PROBATION_SECONDS = 0.02
 
-sent_at: ContextVar[float | None] = ContextVar("sent_at")
-"""When this task's request had its connection. Until then the server cannot have seen it."""
+
+@dataclass(slots=True)
+class Sending:
+    """What became of one request, which httpx does not tell."""
+
+    at: float | None = None
+    """When it had its connection. Until then the server cannot have seen it."""
+    protocol: ResponseHandler | None = None
+
+    def retire_connection(self) -> None:
+        if self.protocol is not None:
+            self.protocol.force_close()
+
+
+sending: ContextVar[Sending] = ContextVar("sending")
 
 
 class Connector(aiohttp.TCPConnector):
@@ -55,7 +70,8 @@ class Connector(aiohttp.TCPConnector):
                 raise
             if usable:
                 self._used.add(connection.protocol)
-                sent_at.set(time.perf_counter())
+                request = sending.get(Sending())
+                request.at, request.protocol = time.perf_counter(), connection.protocol
                 return connection
             connection.close()
 
@@ -67,7 +83,8 @@ class Connector(aiohttp.TCPConnector):
 
 
 def _is_open(connection: Connection) -> bool:
-    if connection.closed or connection.transport is None:
+    protocol = connection.protocol
+    if protocol is None or protocol.should_close or connection.transport is None:
         return False
     # The event loop may not have seen the server's goodbye yet.
     waiting = select.poll()

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
+from fairgate.llm.messages import without_media
 from fairgate.llm.models import ask
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
@@ -46,11 +47,13 @@ class Dialogue:
             self._transcript.append({"role": "user", "content": message})
             run = await send(message)
             self._runs.append(run)
-            self._transcript.append({"role": "assistant", "content": as_text(run.output)})
+            answer = "" if run.output is None else as_text(run.output)
+            self._transcript.append({"role": "assistant", "content": answer})
             if run.status == "completed":
                 message = await self._next_message()
             else:
                 self._ended = True
+        self._context.history = earlier
 
     async def _next_message(self) -> Any:
         script, sent = self._script, len(self._runs)
@@ -69,7 +72,7 @@ class Dialogue:
         brief = _BRIEF.format(persona=persona, goal=script.goal, marker=GOAL_COMPLETE)
         messages = [
             {"role": "system", "content": brief},
-            {"role": "user", "content": as_text(self._transcript)},
+            {"role": "user", "content": as_text(without_media(self._transcript))},
         ]
         try:
             reply = await ask(script.model, messages, self._context, self._resources)
@@ -77,6 +80,8 @@ class Dialogue:
             problem = f"the simulated user failed: {fault.message}"
             raise Ungraded(problem, "secret" if fault.cause == "secret" else "judge") from None
         self._spent.append(reply.usage)
+        if reply.truncated:
+            raise Ungraded(f"the simulated user was cut short ({reply.finish_reason})", "judge")
         if not reply.text.strip():
             raise Ungraded("the simulated user said nothing", "judge")
         return reply.text.strip()
