@@ -13,10 +13,12 @@ from fairgate.manifest.reading import Reader
 from fairgate.manifest.shape import CASE_KEYS, CaseEntry, SuiteEntry
 from fairgate.manifest.validation import describe, unknown_key, validate
 from fairgate.model.errors import Source, UsageError
-from fairgate.model.values import fingerprint
-from fairgate.suite.case import Case
+from fairgate.model.values import MISSING, fingerprint
+from fairgate.suite.case import Case, WithValue
 
 _HARMLESS_KEYS = ("cases", "$schema", "name", "description", "version")
+_USUAL_KEYS = frozenset(("id", "input", "expected", "assert"))
+_NO_CHECKS: list[Any] = []
 _UNNAMED: Any = object()
 """A case's id, until all of its suite is read and one can be made from its content."""
 
@@ -58,7 +60,7 @@ class CaseLoader:
             if not written.strip() or not written.isprintable():
                 raise Mistake("`cases` should be a list of cases, a path or a glob")
             for path in self._reader.find(written):
-                dataset = self._reader.dataset(path)
+                dataset = self._reader.dataset(path, columns.input_name)
                 self.warnings += dataset.warnings
                 rows, at = self._rows(dataset)
                 cases += self._from_rows(rows, columns, dataset, at)
@@ -112,6 +114,8 @@ class CaseLoader:
                 if not exact:
                     _advise(mistake, document)
                 self._problems.add_mistake(mistake, document, (*trail, index))
+            if inline is None:
+                rows[index] = None  # Its memory goes to the cases that follow.
             if columns.notes:
                 self.warnings += [f"{source}: {note}" for note in columns.notes]
                 columns.notes.clear()
@@ -120,6 +124,21 @@ class CaseLoader:
         return cases
 
     def _case(self, written: dict[str, Any], source: Source) -> Case:
+        name, checks = written.get("id", _UNNAMED), written.get("assert", _NO_CHECKS)
+        # The usual row has nothing for pydantic to convert or refuse.
+        if (
+            _USUAL_KEYS.issuperset(written)
+            and "input" in written
+            and (type(name) is str or name is _UNNAMED)
+            and type(checks) is list
+        ):
+            return Case(
+                name,
+                written["input"],
+                written.get("expected", MISSING),
+                assertions=self._assertions.of_case(checks) if checks else (),
+                source=source,
+            )
         entry = validate(CaseEntry, written, "a case")
         return Case(
             _UNNAMED if entry.id is None else entry.id,
@@ -128,7 +147,7 @@ class CaseLoader:
             metadata=entry.metadata or {},
             options=entry.options or {},
             session=entry.session,
-            assertions=self._assertions.build(entry.assert_) if entry.assert_ else (),
+            assertions=self._assertions.of_case(entry.assert_) if entry.assert_ else (),
             timeout=entry.timeout,
             conversation=entry.conversation,
             source=source,
@@ -158,7 +177,11 @@ def _name_from_content(cases: list[Case]) -> None:
 
 
 def _digest(case: Case) -> str:
-    checks = [(each.fingerprint, each.name, each.required) for each in case.assertions]
+    whole = [
+        each.bare.replace(value=each.value) if isinstance(each, WithValue) else each
+        for each in case.assertions
+    ]
+    checks = [(each.fingerprint, each.name, each.required) for each in whole]
     talk = case.conversation and case.conversation.model_dump(exclude={"model"})
     parts = case.input, case.expected, case.metadata, case.options, case.session, case.timeout
     return fingerprint(*parts, checks, talk)[:10]

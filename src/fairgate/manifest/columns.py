@@ -27,7 +27,10 @@ class _Plan:
     columns: dict[str, str]
     """From a case's key to its column."""
     selectors: dict[str, Any]
-    rest: list[str]
+    rest: frozenset[str] = frozenset()
+    """The columns that become metadata."""
+    as_is: bool = False
+    """The columns are a case's own keys."""
 
 
 class Columns:
@@ -35,7 +38,9 @@ class Columns:
 
     def __init__(self, fields: Mapping[str, str | None], common: Sequence[Assertion]) -> None:
         self._fields = fields
+        self.input_name = fields.get("input") or "input"
         self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._table: tuple[Sequence[str], _Plan] = (), _Plan({}, {})
         self._found: set[str] = set()
         self._seen: dict[str, None] = {}
         self._named = {
@@ -51,21 +56,33 @@ class Columns:
 
     def translate(self, row: dict[str, Any], header: Sequence[str]) -> dict[str, Any]:
         """`header` is given for a table, whose cells are all text."""
-        names = tuple(header or row)
-        plan = self._plans.get(names) or self._plans.setdefault(names, self._plan(names))
-        case = {key: row[column] for key, column in plan.columns.items() if column in row}
+        if header and header is self._table[0]:
+            plan = self._table[1]
+        else:
+            names = tuple(header or row)
+            plan = self._plans.get(names) or self._plans.setdefault(names, self._plan(names))
+            self._table = header, plan
+        if plan.as_is:
+            case = row.copy()
+        else:
+            case = {key: row[column] for key, column in plan.columns.items() if column in row}
         for key, selector in plan.selectors.items():
             if (value := _select(key, selector, row)) is not None:
                 case[key] = value
                 self._found.add(key)
         if "input" not in case:
-            raise Mistake(self._no_input(names, plan))
+            raise Mistake(self._no_input(header or list(row), plan))
         if header:
             for key in _DATA_KEYS:
                 if type(cell := case.get(key)) is str:
                     case[key] = read_cell(cell)
+            if case.get("expected") in ("TRUE", "FALSE"):
+                self._note(
+                    "`TRUE` and `FALSE` are read as that text, though spreadsheets save booleans "
+                    "so; for a boolean, write `true` or `false` in a column formatted as text"
+                )
         if plan.rest and isinstance(own := case.get("metadata") or {}, dict):
-            case["metadata"] = {name: row[name] for name in plan.rest if name in row} | own
+            case["metadata"] = {name: row[name] for name in row if name in plan.rest} | own
         if type(checks := case.get("assert")) is list and any(map(is_foreign, checks)):
             case["assert"] = [each for each in checks if not is_foreign(each)]
             self._note(
@@ -82,7 +99,7 @@ class Columns:
 
     def _plan(self, names: Sequence[str]) -> _Plan:
         self._seen |= dict.fromkeys(filter(None, names))
-        plan = _Plan({}, {}, [])
+        plan = _Plan({}, {})
         for key, field in self._fields.items():
             if field is None:
                 continue
@@ -103,7 +120,8 @@ class Columns:
             if name not in self._named and (advice := self._advice(name, plan)):
                 self._note(f"{shown(name)} is unused: {advice}")
         if self._fields.get("metadata") is None:
-            plan.rest = unused
+            plan.rest = frozenset(unused)
+        plan.as_is = not unused and all(key == column for key, column in plan.columns.items())
         return plan
 
     def _advice(self, name: str, plan: _Plan) -> str | None:

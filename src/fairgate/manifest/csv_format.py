@@ -13,13 +13,18 @@ from fairgate.manifest.json_format import parse_json
 from fairgate.manifest.problems import Mistake, shown
 from fairgate.model.errors import Source, UsageError
 
-_EXCEL_SEPARATOR = re.compile(r"sep=([,;\t|])[^\n]*")
+_SEPARATORS = ",;\t|"
+_LOOK_AHEAD = 100_000
+_MOST_TITLE_LINES = 20
+_EXCEL_SEPARATOR = re.compile(rf"sep=([{_SEPARATORS}])[^\n]*")
+_FILLED_CELL = re.compile(rf"[^{_SEPARATORS}\s][^{_SEPARATORS}]*")
 _QUOTED = re.compile(r'"[^"]*"')
 _MAY_BE_JSON = re.compile(r"\s*(?:[\[{]|(?:-?[0-9][-+.0-9eE]*|true|false|null)\s*$)")
 
 
-def read_csv(path: str, text: str) -> Document:
-    records = _records(path, text)
+def read_csv(path: str, text: str, column: str = "input") -> Document:
+    """`column` is one that the header should have, by which it is told from a title."""
+    records = _records(path, text, column)
     header_line, header = next(records, (1, []))
     columns = [name.strip() for name in header]
     for name, count in Counter(columns).items():
@@ -34,7 +39,7 @@ def read_csv(path: str, text: str) -> Document:
             # pandas writes its row numbers in a first column with no name.
             if any(cell and not name for name, cell in zip(columns[1:], cells[1:], strict=False)):
                 message = f"a cell's column has no name in the header on line {header_line}"
-                advice = "name every column, in one row with no title above it"
+                advice = "name every column, in one row"
                 raise UsageError(f"{message}; {advice}", Source(path, line))
             del row[""]
         rows.append(row)
@@ -62,7 +67,7 @@ def _fault(cells: list[str], header: list[str], header_line: int) -> str | None:
     if cells == header:
         return "this row repeats the header; remove it"
     if len(cells) > len(header) and any(cells[len(header) :]):
-        advice = "put a cell that holds the separator in quotes, and no title above the header"
+        advice = "put a cell that holds the separator in quotes, and remove any title"
     elif len(cells) == 1 < len(header):
         advice = "remove it if it is a note, and put a cell that spans lines in quotes"
     else:
@@ -71,23 +76,43 @@ def _fault(cells: list[str], header: list[str], header_line: int) -> str | None:
     return f"this row has the wrong number of cells, {counts}; {advice}"
 
 
-def _records(path: str, text: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line that it starts on."""
+def _records(path: str, text: str, column: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows from the header on that are not blank, each with the line that it starts on."""
     if declared := _EXCEL_SEPARATOR.match(text):
         text = text[declared.end() :]
-    header = _QUOTED.sub("x", text[:100_000]).lstrip().partition("\n")[0]
-    separator = declared[1] if declared else max(",;\t|", key=header.count)
+    start = _header_start(text[:_LOOK_AHEAD], column)
+    header = _outline(text[start : start + _LOOK_AHEAD]).lstrip().partition("\n")[0]
+    separator = declared[1] if declared else max(_SEPARATORS, key=header.count)
     spaced = 0 < header.count(separator) == header.count(f"{separator} ")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=spaced, strict=True
+        io.StringIO(text[start:]), delimiter=separator, skipinitialspace=spaced, strict=True
     )
-    line = 1
+    line = first = text.count("\n", 0, start) + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield line, cells
-            line = reader.line_num + 1
+            line = first + reader.line_num
     except csv.Error as error:
         advice = 'close each quoted cell, and write a quote inside one as ""'
         raise UsageError(f"this is not valid CSV: {error}; {advice}", Source(path, line)) from None
+
+
+def _header_start(text: str, column: str) -> int:
+    """The first line that names the column is the header, if all above it have fewer cells."""
+    start = widest = 0
+    for line in text.split("\n", _MOST_TITLE_LINES + 1)[: _MOST_TITLE_LINES + 1]:
+        if line.count('"') % 2:
+            break
+        width = len(_FILLED_CELL.findall(_outline(line)))
+        names = [cell.strip(' "').casefold() for cell in _FILLED_CELL.findall(line)]
+        if column.strip().casefold() in names:
+            return start if width > widest else 0
+        start, widest = start + len(line) + 1, max(widest, width)
+    return 0
+
+
+def _outline(text: str) -> str:
+    """Text in which every separator and line break counts as one."""
+    return _QUOTED.sub("x", text)

@@ -31,6 +31,8 @@ class Document:
     columns: Sequence[str] = ()
     """A table's header. Its cells are all text, and the empty ones are left out."""
     warnings: Sequence[str] = ()
+    aliased_bytes: int = 0
+    """How much larger it is with its aliases written out."""
 
     def source(self, trail: Trail) -> Source:
         """Where a value is written, or else the nearest one that holds it."""

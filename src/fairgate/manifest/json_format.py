@@ -23,7 +23,6 @@ from fairgate.model.errors import Source, UsageError
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _BETWEEN = re.compile(r"[\s,:]*")
-_LINE = re.compile(r"^[^\S\n]*\S.*", re.MULTILINE)
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -38,22 +37,31 @@ def _constant(name: str) -> None:
     raise Mistake(f"`{name}` is not a JSON value; write null, or put it in quotes")
 
 
-_decode = json.JSONDecoder(
+_decoder = json.JSONDecoder(
     object_pairs_hook=_mapping,
     parse_float=read_fraction,
     parse_int=read_integer,
     parse_constant=_constant,
-).decode
+)
 _skip = json.JSONDecoder(parse_int=str).raw_decode
+
+
+def _decode(text: str) -> Any:
+    """Looking for spaces around a short value takes as long as reading it."""
+    if text[:1] in "[{" and text[-1:] in "]}":
+        value, end = _decoder.raw_decode(text)
+        if end == len(text):
+            return value
+    return _decoder.decode(text)
 
 
 def parse_json(text: str) -> Any:
     """Raises `JSONDecodeError` for what is not JSON, and `Mistake` for JSON that is refused."""
     try:
         value = _decode(text)
-        if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):
+        if len(text) > MAX_DEPTH < text.count("[") + text.count("{") and too_deep(value):
             raise Mistake(TOO_DEEP)
-        if _SURROGATE_ESCAPE.search(text):
+        if "\\u" in text and _SURROGATE_ESCAPE.search(text):
             json.dumps(value, ensure_ascii=False).encode()
     except RecursionError:
         raise Mistake(TOO_DEEP) from None
@@ -92,22 +100,22 @@ def read_json(path: str, text: str) -> Document:
 
 
 def read_json_lines(path: str, text: str) -> Document:
-    rows, lines, line, counted = [], [], 1, 0
-    for match in _LINE.finditer(text):
-        line += text.count("\n", counted, match.start())
-        counted = match.end()
+    texts = text.split("\n")
+    lines = [line for line, each in enumerate(texts, 1) if each and not each.isspace()]
+    if len(lines) > MAX_CASES:
+        raise UsageError(TOO_MANY, Source(path, lines[MAX_CASES]))
+    rows = []
+    for line in lines:
+        written, texts[line - 1] = texts[line - 1], ""
         try:
-            rows.append(parse_json(match[0]))
+            rows.append(parse_json(written))
         except json.JSONDecodeError as error:
             message = _not_json(error, "each line holds one case, with no comma after it")
-            if match[0].strip() in ("[", "{"):
+            if written.strip() in ("[", "{"):
                 message += "; JSON that spans lines belongs in a .json file"
             raise UsageError(message, Source(path, line)) from None
         except Mistake as mistake:
             raise UsageError(mistake.message, Source(path, line)) from None
-        lines.append(line)
-        if len(rows) > MAX_CASES:
-            raise UsageError(TOO_MANY, Source(path, line))
     return Document(path, rows, lambda trail: () if trail else lines)
 
 

@@ -12,6 +12,7 @@ from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion
 from fairgate.manifest.problems import Mistake, closest, listed, shown, suggest
 from fairgate.manifest.validation import describe, explain, unknown_key, validate
+from fairgate.suite.case import WithValue
 
 
 def build_agent(written: dict[str, Any]) -> Agent:
@@ -30,22 +31,52 @@ class Assertions:
 
     def __init__(self) -> None:
         self._built: dict[str, Assertion] = {}
+        self._bare: dict[str | tuple[str, str], Assertion | None] = {}
 
-    def build(self, written: Sequence[Any]) -> list[Assertion]:
+    def of_suite(self, written: Sequence[Any]) -> list[Assertion]:
         """The trails of its mistakes start at the key `assert`."""
-        built = []
-        for index, each in enumerate(written):
-            # Unlike equality, `repr` tells 1 from true, and 1.10 from 1.1.
-            key = repr(each)
-            if (assertion := self._built.get(key)) is None:
-                try:
-                    assertion = self._built[key] = _build_assertion(each)
-                except Mistake as mistake:
-                    for found in (mistake, *mistake.others):
-                        found.trail = ("assert", index, *found.trail)
-                    raise
-            built.append(assertion)
-        return built
+        return [self._build(each, index) for index, each in enumerate(written)]
+
+    def of_case(self, written: Sequence[Any]) -> list[Assertion | WithValue]:
+        """Rows mostly differ in one text, so they share all of an assertion but that."""
+        return [
+            self._with_value(each) or self._build(each, index) for index, each in enumerate(written)
+        ]
+
+    def _build(self, written: Any, index: int) -> Assertion:
+        # Unlike equality, `repr` tells 1 from true, and 1.10 from 1.1.
+        key = repr(written)
+        if key not in self._built:
+            try:
+                self._built[key] = _build_assertion(written)
+            except Mistake as mistake:
+                for found in (mistake, *mistake.others):
+                    found.trail = ("assert", index, *found.trail)
+                raise
+        return self._built[key]
+
+    def _with_value(self, written: Any) -> WithValue | None:
+        """None for any other form, and for a mistake, which building it whole will explain."""
+        if type(written) is not dict or not written:
+            return None
+        first = next(iter(written))
+        if type(text := written[first]) is not str:
+            return None
+        key = first if len(written) == 1 else (first, repr(written | {first: None}))
+        try:
+            if key not in self._bare:
+                self._bare[key] = _bare_form(written, first)
+            bare = self._bare[key]
+            return WithValue(bare, bare.parse_value(text)) if bare else None
+        except (Mistake, ValidationError):
+            return None
+
+
+def _bare_form(written: dict[str, Any], first: str) -> Assertion | None:
+    kind = _kind_of(tuple(written))
+    if kind.kind != first or not kind.takes_value or "from" in written:
+        return None
+    return _build_assertion(written | {first: None})
 
 
 def is_foreign(written: Any) -> bool:

@@ -102,7 +102,7 @@ class _Loader:
             problems.add(document.error(message, trail))
         common = []
         with problems.at(document, *trail):
-            common = self._assertions.build(entry.assert_ or ())
+            common = self._assertions.of_suite(entry.assert_ or ())
         cases = self._cases.load(entry, common, document, trail)
         if agent is None or problems.count > before:
             return None
@@ -136,8 +136,5 @@ def _unchecked(suite: PreparedSuite) -> str | None:
         f"{(unread or bare)[0].source}: suite {shown(suite.name)} has no assertion for "
         f"{len(bare)} of its {len(suite.cases)} cases, so any answer passes there"
     )
-    if unread:
-        warning += (
-            ", EVEN A WRONG ONE: nothing reads `expected`; add `assert: [equals]` to check it"
-        )
-    return warning
+    advice = "; nothing reads `expected`: add `assert: [equals]` to check it" if unread else ""
+    return warning + advice

@@ -2,7 +2,9 @@
 
 import errno
 import glob
+import re
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,5 +23,22 @@ class LocalFiles:
             return stream.read(min(limit, status.st_size))
 
     def glob(self, pattern: str) -> list[str]:
-        found = glob.iglob(pattern, root_dir=self.root, recursive=True)
-        return sorted({path for path in found if (self.root / path).is_file()})
+        return sorted({path for path in self._matches(pattern) if (self.root / path).is_file()})
+
+    def _matches(self, pattern: str) -> Iterator[str]:
+        """The library's own `**` goes round and round a link that leads back up."""
+        spanning = re.search(r"(?<![^/])(\*\*(/|$))+", pattern)
+        if not spanning:
+            yield from glob.iglob(pattern, root_dir=self.root)
+            return
+        head, tail = pattern[: spanning.start()], pattern[spanning.end() :] or "*"
+        for top in glob.iglob(head, root_dir=self.root) if head else [""]:
+            for folder in self._folders(top, ()):
+                yield from self._matches(glob.escape(folder) + tail)
+
+    def _folders(self, top: str, above: tuple[Path, ...]) -> Iterator[str]:
+        real = (self.root / top).resolve()
+        if real not in above:
+            yield top
+            for name in glob.glob("*/", root_dir=real):
+                yield from self._folders(top + name, (*above, real))

@@ -4,6 +4,7 @@ import glob
 import io
 import posixpath
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from fairgate.manifest.csv_format import read_csv
 from fairgate.manifest.document import MARKS, MAX_FILE_BYTES, MAX_MARKS, MAX_TOTAL_BYTES, Document
@@ -56,9 +57,11 @@ class Reader:
             return found
         raise Mistake(f"no file matches {shown(pattern)}")
 
-    def dataset(self, path: str) -> Document:
+    def dataset(self, path: str, input_name: str) -> Document:
         if read := _FORMATS.get(posixpath.splitext(path)[1].lower()):
-            return self._document(path, read)
+            return self._document(
+                path, partial(read_csv, column=input_name) if read is read_csv else read
+            )
         raise Mistake(
             f"{shown(path)} is not a dataset file ({', '.join(_FORMATS)}); `cases` takes paths, "
             "globs such as `evals/*.yml`, and mappings with an `input`"
@@ -90,7 +93,15 @@ class Reader:
                 f"with {shown(path)}, the evals are over the limit of {MAX_MARKS:,} lines, "
                 "commas, brackets and list items"
             )
-        return read(path, text)
+        document = read(path, text)
+        self._count(document.aliased_bytes)
+        return document
+
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_TOTAL_BYTES:
+            limit = f"{MAX_TOTAL_BYTES // 10**6} MB"
+            raise Mistake(f"the evals are over the limit of {limit} in all")
 
     def _read(self, path: str) -> bytes:
         try:
@@ -99,13 +110,9 @@ class Reader:
             raise Mistake(f"there is no file {shown(path)}{self._hint(path)}") from None
         except OSError as error:
             raise Mistake(f"cannot read {shown(path)}: {error.strerror or error}") from None
-        self._bytes += len(data)
         if len(data) > MAX_FILE_BYTES:
             raise Mistake(f"{shown(path)} is over the limit of {MAX_FILE_BYTES // 10**6} MB")
-        if self._bytes > MAX_TOTAL_BYTES:
-            raise Mistake(
-                f"the datasets are over the limit of {MAX_TOTAL_BYTES // 10**6} MB in all"
-            )
+        self._count(len(data))
         self.paths.append(path)
         return data
 

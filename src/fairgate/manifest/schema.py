@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from fairgate import agents, assertions
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.base import Assertion, Inherited
 from fairgate.manifest.shape import CASE_KEYS, LATER, CaseEntry, Manifest, SuiteEntry
 
 Schema = dict[str, Any]
@@ -79,7 +79,9 @@ def _summary(kind: type[Assertion]) -> str:
 
 def _can_be_bare(kind: type[Assertion]) -> bool:
     try:
-        kind()
+        bare = kind()
+        if not kind.takes_value:
+            bare.inherit(Inherited())
     except ValueError:
         return False
     return True
@@ -91,7 +93,7 @@ def _keyed(kind: type[Assertion], schema: Schema) -> Schema:
     value = options.pop("value", {"type": "null"})
     value.pop("default", None)
     description = " ".join(filter(None, [_summary(kind), value.pop("description", None)]))
-    if value and not kind.model_fields["value"].is_required():
+    if value and (kind.takes_value or _can_be_bare(kind)):
         value = {"anyOf": [*value.get("anyOf", [value]), {"type": "null"}]}
     return schema | {
         "properties": {kind.kind: value | {"description": description}} | options,

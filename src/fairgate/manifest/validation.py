@@ -112,7 +112,10 @@ def _complaint(errors: Sequence[ErrorDetails]) -> str:
     error = next((each for each in errors if each["type"] not in _TYPES), None)
     if error is None:
         wanted = " or ".join(dict.fromkeys(_TYPES[each["type"]] for each in errors))
-        return f"should be {wanted}, but is {describe(errors[0]['input'])}"
+        given = errors[0]["input"]
+        quoted = "number" in wanted and re.fullmatch(r"\d+(\.\d+)?", str(given))
+        hint = "; write it with no quotes or leading zeros" if quoted and type(given) is str else ""
+        return f"should be {wanted}, but is {describe(given)}{hint}"
     if error["type"] in ("too_short", "string_too_short") and not error["input"]:
         return "is empty"
     message = re.sub(r"^(Value error,|Input|String|List|Dictionary|Value) ", "", error["msg"])

@@ -122,7 +122,7 @@ class _Builder:
                 holder = holder[step]
             return known[id(holder)]
 
-        return Document(self._path, root, lines, warnings=self._warnings)
+        return Document(self._path, root, lines, (), self._warnings, self._aliased)
 
     def _value(self, event: Any, depth: int) -> Any:
         kind = type(event)
@@ -160,9 +160,8 @@ class _Builder:
         members: dict[str, Any] = {}
         lines = self._lines[id(members)] = []
         merged = None
-        event: Any
-        while type(event := self._next()) is not MappingEndEvent:
-            if type(event) is not ScalarEvent:
+        while (kind := type(event := self._next())) is not MappingEndEvent:
+            if kind is not ScalarEvent:
                 raise self._error(f"a key should be plain text; {_QUOTE}", event)
             if event.anchor or event.tag:
                 self._value(event, depth)

@@ -1,8 +1,11 @@
 """JSON values: their spelling, equality and fingerprints."""
 
 import json
+from collections.abc import Callable
 from enum import Enum
 from hashlib import blake2b
+from json.encoder import encode_basestring_ascii as _quoted
+from types import NoneType
 from typing import Any, Final, Self
 
 
@@ -16,6 +19,7 @@ class Missing(Enum):
 
 
 MISSING: Final = Missing.MISSING
+BLANK: Final = object()
 
 
 class SpelledNumber(float):
@@ -65,24 +69,39 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def _canonical(value: Any) -> Any:
-    if isinstance(value, str | int | None):
-        return value
+def _canonical(value: Any) -> str:
+    """Compact JSON, with sorted keys and one spelling for each number."""
+    if isinstance(value, str):
+        return _quoted(value)
     if isinstance(value, dict):
-        return {str(key): _canonical(value[key]) for key in sorted(value, key=str)}
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else float(value)
-    return repr(value)
-
-
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+        if not value:
+            return "{}"
+        keys = sorted(value, key=str) if len(value) > 1 else value
+        return "{" + ",".join([f"{_quoted(str(k))}:{_canonical(value[k])}" for k in keys]) + "}"
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join(map(_canonical, value))}]"
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is BLANK:
+        return "\0"  # JSON escapes any other.
+    if type(value) is int:
+        return str(value)
+    return json.dumps(value if isinstance(value, (int, float, NoneType)) else repr(value))
 
 
 def fingerprint(*parts: Any) -> str:
     """A short digest that is equal for values that are the `same`. Baselines store it."""
-    return blake2b(_encode(_canonical(parts)).encode(), digest_size=8).hexdigest()
+    return _digest(f"[{','.join(map(_canonical, parts))}]")
+
+
+def fingerprinter(*parts: Any) -> Callable[[Any], str]:
+    """Gives the `fingerprint` of the parts with a value in the place of `BLANK`, but sooner."""
+    before, after = _canonical(parts).split("\0")
+    return lambda value: _digest(f"{before}{_canonical(value)}{after}")
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def shorten(text: str, limit: int) -> str:

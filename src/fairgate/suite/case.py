@@ -34,9 +34,18 @@ class Conversation(Settings):
         return self
 
 
+@dataclass(slots=True)
+class WithValue:
+    """A bare assertion and its value, so that a dataset's rows can share the assertion."""
+
+    bare: Assertion
+    value: Any
+    """Text or a number, already validated."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Case(CaseData):
-    assertions: Sequence[Assertion] = ()
+    assertions: Sequence[Assertion | WithValue] = ()
     """Checked after the suite's own."""
     timeout: float | None = None
     """Seconds. Default: the suite's."""

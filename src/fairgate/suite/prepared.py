@@ -1,8 +1,9 @@
 """Suites with every default, name, value and fingerprint settled."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,8 +14,8 @@ from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import AssertionSpec, CaseSpec, Rules, SuiteSpec
 from fairgate.model.patterns import compile_selector
 from fairgate.model.results import COMPLETED
-from fairgate.model.values import MISSING, fingerprint
-from fairgate.suite.case import Case, Conversation
+from fairgate.model.values import BLANK, MISSING, fingerprint, fingerprinter
+from fairgate.suite.case import Case, Conversation, WithValue
 
 GOAL_REACHED = "goal_reached"
 
@@ -111,7 +112,7 @@ def prepare_cases(
                 _case_fingerprint(case),
                 case.timeout or timeout,
                 checks.of(case),
-                _with_model(case.conversation, inherited),
+                case.conversation and _with_model(case.conversation, inherited),
             )
         except ValueError as error:
             raise UsageError(f"case `{case.id}`: {error}", case.source or source) from None
@@ -125,33 +126,42 @@ def _case_fingerprint(case: Case) -> str:
     return fingerprint(*parts)
 
 
-def _with_model(conversation: Conversation | None, inherited: Inherited) -> Conversation | None:
-    if not conversation or conversation.turns or conversation.model:
+def _with_model(conversation: Conversation, inherited: Inherited) -> Conversation:
+    if conversation.turns or conversation.model:
         return conversation
     if not inherited.judge:
         raise ValueError("a simulated user needs a `model`, or a top-level `judge`")
     return conversation.replace(model=inherited.judge)
 
 
+_Maker = Callable[[Case, Any], Check]
+"""Takes a case, and one of its assertions as it was given."""
+
+
 class _Checks:
-    """Makes each case's checks, sharing whatever does not depend on the case."""
+    """Makes each case's checks, working out once whatever does not depend on the case."""
 
     def __init__(self, common: Sequence[Assertion], inherited: Inherited) -> None:
         self._common = common
         self._inherited = inherited
         self._settled: dict[int, Assertion] = {}
-        self._names: dict[tuple[tuple[str, str | None], ...], list[str]] = {}
-        self._shared: dict[int, Check] = {}
+        self._makers: dict[tuple[int, str], _Maker] = {}
+        self._plans: dict[tuple[int, ...], list[_Maker]] = {}
 
     def of(self, case: Case) -> list[Check]:
-        assertions = [self._settle(each) for each in (*self._common, *case.assertions)]
-        labels = tuple((each.kind, each.name) for each in assertions)
-        if labels not in self._names:
-            self._names[labels] = _unique_names(labels)
-        names = self._names[labels]
-        return [self._check(each, name, case) for each, name in zip(assertions, names, strict=True)]
+        given = (*self._common, *case.assertions)
+        key = tuple(map(_identity, case.assertions))
+        if (plan := self._plans.get(key)) is None:
+            names = _unique_names(tuple(self._label(each) for each in given))
+            plan = self._plans[key] = list(map(self._maker, given, names))
+        return [make(case, given[index]) for index, make in enumerate(plan)]
 
-    def _settle(self, assertion: Assertion) -> Assertion:
+    def _label(self, given: Assertion | WithValue) -> tuple[str, str | None]:
+        assertion = self._settle(given)
+        return assertion.kind, assertion.name
+
+    def _settle(self, given: Assertion | WithValue) -> Assertion:
+        assertion = given.bare if type(given) is WithValue else given
         if settled := self._settled.get(id(assertion)):
             return settled
         if not isinstance(assertion, Assertion):
@@ -164,35 +174,76 @@ class _Checks:
             raise ValueError(f"`{assertion.kind}` {error}") from None
         return settled
 
-    def _check(self, assertion: Assertion, name: str, case: Case) -> Check:
-        selector = assertion.from_
-        if assertion.value is not MISSING or not assertion.takes_value or callable(selector):
-            check = self._shared.get(id(assertion))
-            if check is None or check.name != name:
-                check = Check(assertion, name, assertion.value, assertion.fingerprint)
-                self._shared[id(assertion)] = check
-            return check
+    def _maker(self, given: Assertion | WithValue, name: str) -> _Maker:
+        key = _identity(given), name
+        if key not in self._makers:
+            assertion = self._settle(given)
+            if type(given) is WithValue:
+                self._makers[key] = _with_given_value(assertion, name)
+            elif assertion.value is MISSING and assertion.takes_value:
+                self._makers[key] = _with_value_from_case(assertion, name)
+            else:
+                self._makers[key] = _always(assertion, name)
+        return self._makers[key]
+
+
+def _identity(given: Assertion | WithValue) -> int:
+    return -id(given.bare) if type(given) is WithValue else id(given)
+
+
+def _always(assertion: Assertion, name: str) -> _Maker:
+    check = Check(assertion, name, assertion.value, assertion.fingerprint)
+    return lambda case, given: check
+
+
+def _with_given_value(bare: Assertion, name: str) -> _Maker:
+    digest = fingerprinter(bare.kind, bare.settings() | {"value": BLANK})
+    last = Check(bare, name, MISSING, "")
+
+    def make(case: Case, given: WithValue) -> Check:
+        nonlocal last
+        if given.value != last.value:
+            last = Check(bare, name, given.value, digest(given.value))
+        return last
+
+    return make
+
+
+def _with_value_from_case(bare: Assertion, name: str) -> _Maker:
+    selector, parse, own = bare.from_, bare.parse_value, bare.fingerprint
+    if callable(selector):
+        return _always(bare, name)
+
+    def make(case: Case, given: Assertion) -> Check:
         if selector:
-            try:
-                value = compile_selector(selector).search(case.as_json())
-            except Exception as error:  # jmespath lets Python's own errors through
-                raise ValueError(f"`{name}` fails at `from: {selector}`: {error}") from None
-            if value is None:
-                raise ValueError(f"`{name}` finds nothing at `from: {selector}`")
+            value = _select(selector, case, name)
             # The case's own fingerprint leaves out its metadata, which `from` can read.
-            digest = fingerprint(assertion.fingerprint, value)
+            digest = fingerprint(own, value)
         elif case.expected is MISSING:
             raise ValueError(f"`{name}` has no value, and the case has no `expected` to take")
         else:
-            value, digest = case.expected, assertion.fingerprint
+            value, digest = case.expected, own
         try:
-            return Check(assertion, name, assertion.parse_value(value), digest)
+            return Check(bare, name, parse(value), digest)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise ValueError(f"`{name}` cannot use `{selector or 'expected'}`: {reason}") from None
 
+    return make
 
-def _unique_names(labels: Sequence[tuple[str, str | None]]) -> list[str]:
+
+def _select(selector: str, case: Case, name: str) -> Any:
+    try:
+        value = compile_selector(selector).search(case.as_json())
+    except Exception as error:  # jmespath lets Python's own errors through
+        raise ValueError(f"`{name}` fails at `from: {selector}`: {error}") from None
+    if value is None:
+        raise ValueError(f"`{name}` finds nothing at `from: {selector}`")
+    return value
+
+
+@lru_cache(maxsize=256)
+def _unique_names(labels: tuple[tuple[str, str | None], ...]) -> Sequence[str]:
     """Unnamed assertions of one kind are numbered: `contains`, `contains 2`."""
     taken = {COMPLETED, GOAL_REACHED}
     for _, name in labels:

@@ -1,0 +1,166 @@
+"""Datasets, as people and other tools save them."""
+
+import pytest
+
+from fairgate.model.values import MISSING
+
+CHECKED = "assert: [non_empty]\n"
+CLEAN = 'id,input,expected\na,"Late, again",1.10\nb,Café?,no\n'
+SAVED = {
+    "excel": "\ufeffID;Input;Expected\r\na;Late, again;1.10\r\nb;Café?;no\r\n;;\r\n",
+    "declared separator": "sep=;\nid;input;expected\na;Late, again;1.10\nb;Café?;no",
+    "tabs": "id\tinput\texpected\na\tLate, again\t1.10\nb\tCafé?\tno",
+    "pipes": "id|input|expected\na|Late, again|1.10\nb|Café?|no",
+    "old mac": CLEAN.replace("\n", "\r"),
+    "spaces": 'id, input, expected\na, "Late, again", 1.10\nb, Café?, no',
+    "empty rows": "\n,,\n" + CLEAN.replace("\n", "\n\n"),
+    "empty column": CLEAN.replace("\n", ",\n"),
+    "row numbers": ',id,input,expected\n0,a,"Late, again",1.10\n1,b,Café?,no',
+    "title": "Refund evals,,\n,,\n" + CLEAN,
+    "title with a comma": "Evals, May\nid;input;expected\na;Late, again;1.10\nb;Café?;no",
+    "notes": '# exported today\n"Owner, team",support\n\n' + CLEAN,
+}
+OTHER_FORMATS = {
+    "a.yaml": "---\ncases:\n- {id: a, input: 'Late, again', expected: 1.10}\n"
+    "- {ID: b, Input: Café?, Expected: no}\n---\n".replace("Café?", "'Café?'"),
+    "a.json": '\ufeff[{"id": "a", "input": "Late, again", "expected": 1.10},\r\n'
+    '{"id": "b", "input": "Caf\\u00e9?", "expected": "no"}]',
+    "a.jsonl": '{"id": "a", "input": "Late, again", "expected": 1.10}\r\n \r\n'
+    ' {"id": "b", "input": "Café?", "expected": "no"} ',
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", CLEAN), *(("a.csv", text) for text in SAVED.values()), *OTHER_FORMATS.items()],
+    ids=["clean", *SAVED, *OTHER_FORMATS],
+)
+def test_every_form_gives_the_same_cases(folder, name, content):
+    project = folder.dataset(name, content, CHECKED)
+    cases = [each.case for each in project.suites[0].cases]
+    assert [(case.id, case.input, repr(case.expected), case.metadata) for case in cases] == [
+        ("a", "Late, again", "1.10", {}),
+        ("b", "Café?", "'no'", {}),
+    ]
+    assert project.warnings == []
+
+
+def test_a_title_is_found_by_the_mapped_column(folder):
+    [case] = folder.cases("a.csv", "Quiz\nQuestion,Answer\na,b", "fields: {input: question}")
+    assert (case.input, case.source.line) == ("a", 3)
+
+
+def test_a_case_starts_on_its_own_line(folder):
+    cases = folder.cases("a.csv", 'input\n"a\r\nb"\n\nc')
+    assert [(case.input, case.source.line) for case in cases] == [("a\nb", 2), ("c", 5)]
+
+
+def test_only_a_line_feed_ends_a_json_line(folder):
+    assert folder.cases("a.jsonl", '{"input": "a\u2028b\x85c"}')[0].input == "a\u2028b\x85c"
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("", MISSING),
+        ("42", 42),
+        ("true", True),
+        ('"{""a"": [1]}"', {"a": [1]}),
+        ("[]", []),
+        *[(text, text) for text in ("007", "[citation needed]", "12e4567", "1-2", " padded ")],
+    ],
+)
+def test_an_expected_cell_may_hold_json_and_an_input_is_text(folder, cell, value):
+    [case] = folder.cases("a.csv", f"input,expected\n42,{cell}")
+    assert (case.input, case.expected, type(case.expected)) == ("42", value, type(value))
+
+
+def test_a_spreadsheets_booleans_are_pointed_out(folder):
+    [warning] = folder.dataset("a.csv", "input,expected\na,TRUE\nb,FALSE", CHECKED).warnings
+    assert warning.startswith("a.csv:2: `TRUE` and `FALSE` are read as that text")
+
+
+def test_fields_name_columns_and_the_rest_is_metadata(folder):
+    keys = "fields: {input: User question, expected: 2024, timeout: null}"
+    [case] = folder.cases("a.csv", "user question,2024,topic,timeout\na,b,c,never", keys)
+    assert (case.input, case.expected, case.timeout) == ("a", "b", None)
+    assert case.metadata == {"topic": "c", "timeout": "never"}
+
+
+def test_fields_select_from_nested_rows(folder):
+    rows = '{"turns": [{"text": "a"}], "n": 1, "gold": {"v": false}}\n{"turns": [{"text": "b"}]}'
+    keys = "fields: {input: '{text: turns[0].text}', expected: gold.v, id: 'turns[0].text'}"
+    assert [(c.id, c.input, c.expected) for c in folder.cases("a.jsonl", rows, keys)] == [
+        ("a", {"text": "a"}, False),
+        ("b", {"text": "b"}, MISSING),
+    ]
+
+
+def test_fields_apply_to_rows_in_the_manifest(folder):
+    project = folder.suite("fields: {input: q}\ncases: [{q: a, topic: b}]")
+    assert project.suites[0].cases[0].case.input == "a"
+
+
+def test_an_assertion_reads_another_column(folder):
+    keys = "assert: [{contains: null, from: metadata.answer}]"
+    project = folder.dataset("a.csv", "input,answer\na,b\nc,d", keys)
+    first, second = (each.checks[0] for each in project.suites[0].cases)
+    assert (first.value, second.value) == ("b", "d")
+    assert first.fingerprint != second.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("fields", "start", "end"),
+    [
+        ("{input: qestion}", "a.csv:2: `fields.input` finds nothing", "did you mean `question`?"),
+        ("{input: question, expected: x}", "fairgate.yml:5: ", "are `question`, `answer`"),
+        ("{input: 'abs(question)'}", "a.csv:2: `fields.input` fails on this row", "`"),
+    ],
+)
+def test_a_field_that_finds_nothing_is_refused(folder, refusal, fields, start, end):
+    message = refusal(folder.dataset, "a.csv", "question,answer\na,b", f"fields: {fields}")
+    assert message.startswith(start)
+    assert message.endswith(end)
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ("__expected: 'contains:a'", "`__expected` is unused: nothing checks another tool's"),
+        ("evaluators: [a]", "`evaluators` is unused"),
+        ("assert: [{type: equals, value: a}]", "`{type, value}` form, which are unused"),
+        ("contains: a", "checked only under `assert`"),
+        ("asert: [equals]", "if it means `assert`"),
+        ("expected_output: a", "if it means `expected`"),
+    ],
+)
+def test_what_looks_checked_and_is_not_is_named_once(folder, extra, words):
+    rows = f"- {{input: a, {extra}}}\n- {{input: b, {extra}}}"
+    project = folder.dataset("a.yml", rows, CHECKED)
+    [warning] = project.warnings
+    assert warning.startswith("a.yml:1: ")
+    assert words in warning
+    assert [check.name for check in project.suites[0].cases[0].checks] == ["non_empty"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "count", "unused"),
+    [
+        ("gsm8k_test_first100.jsonl", "{input: question, expected: answer}", 100, []),
+        ("promptfoo_cases.jsonl", "{input: vars}", 2, ["`assert`"]),
+        ("promptfoo_simple.csv", "{input: body}", 4, ["`__expected`"]),
+        (
+            "pydantic_evals_time_range.yaml",
+            "{id: name, input: inputs, expected: expected_output}",
+            10,
+            ["`evaluators`", "`evaluators`"],
+        ),
+    ],
+)
+def test_public_datasets_load_with_fields_alone(folder, shared_data, name, fields, count, unused):
+    content = (shared_data / "datasets" / name).read_bytes()
+    project = folder.dataset(name, content, f"fields: {fields}")
+    *notes, unchecked = project.warnings
+    assert len(project.suites[0].cases) == count
+    assert all(key in note and "unused" in note for key, note in zip(unused, notes, strict=True))
+    assert "any answer passes" in unchecked
