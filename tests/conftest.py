@@ -37,3 +37,12 @@ def sandbox(tmp_path):
     folder = tmp_path.resolve() / "project"
     folder.mkdir()
     return Sandbox(folder)
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    """As many HTTP retries as usual, without the time between them."""
+    from fairgate.net import endpoint
+
+    for name in ("BUSY_WAITS", "CONNECT_WAITS"):
+        monkeypatch.setattr(endpoint, name, [0.001] * len(getattr(endpoint, name)))

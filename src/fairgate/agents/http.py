@@ -81,6 +81,8 @@ class _HttpSlot(Slot):
             run = Run(status="error", error=error, refused=True)
         else:
             run = await receive_reply(reply, self._agent, context)
+        if not answer.ok and run.status == "completed":
+            run.status, run.error = "error", f"{SUBJECT} answered {answer.status}"
         run.latency_ms = answer.latency_ms
         return run
 

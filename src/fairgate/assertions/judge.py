@@ -15,7 +15,7 @@ from fairgate.assertions.judgments import CONTRACTS, Judgment, read_json, read_j
 from fairgate.assertions.output import OutputAssertion
 from fairgate.assertions.schemas import Schema, violation
 from fairgate.llm.messages import without_media
-from fairgate.llm.models import Model, ask, ask_function, identity, warm_up
+from fairgate.llm.models import Model, ask, ask_function, warm_up, with_identity
 from fairgate.llm.reply import Reply
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import Selector, compile_selector
@@ -99,9 +99,9 @@ class Judge(Scored, OutputAssertion):
         )
 
     def settings(self) -> dict[str, Any]:
-        ignored = ("model", "retries") if self._is_scored else ("model", "retries", "threshold")
+        ignored = ("retries",) if self._is_scored else ("retries", "threshold")
         kept = {name: value for name, value in super().settings().items() if name not in ignored}
-        return kept | {"judge": self.model and identity(self.model)}
+        return with_identity(kept, self.model)
 
     async def warm_up(self, resources: Resources) -> None:
         warm_up(self.model, resources)

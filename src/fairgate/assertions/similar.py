@@ -11,7 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
 from fairgate.assertions.output import OutputAssertion
 from fairgate.assertions.scorer import source_digest
-from fairgate.llm.models import OpenAI, OpenAIChoice, identity
+from fairgate.llm.models import OpenAI, OpenAIChoice, with_identity
 from fairgate.llm.outage import watching
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, ImportPath, Text
@@ -64,9 +64,7 @@ class Similar(Scored, OutputAssertion):
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
         settings.pop("interpreter", None)
-        del settings["model"]
-        model = self.model
-        return settings | {"judge": model if isinstance(model, str) else identity(model)}
+        return with_identity(settings, self.model)
 
     async def warm_up(self, resources: Resources) -> None:
         if isinstance(self.model, OpenAI):

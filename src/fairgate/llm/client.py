@@ -14,8 +14,6 @@ from fairgate.resources import Resources
 
 SUBJECT = "the model endpoint"
 
-# Finish reasons by which a gateway or a server says that it gave up.
-_BROKE_OFF = ("error", "abort", "insufficient_system_resource")
 _KEY_HEADERS = ("authorization", "x-api-key")
 
 T = TypeVar("T")
@@ -82,7 +80,7 @@ class Client:
             self.read(answer.text, draft.read_body)
         elif not draft.finished:
             raise Ungraded(f"{SUBJECT} ended its stream before the reply was whole", "unavailable")
-        if draft.finish_reason in _BROKE_OFF:
+        if draft.broke_off:
             raise Ungraded(f"{SUBJECT} broke off with `{draft.finish_reason}`", "unavailable")
         if not all(call.name for call in draft.calls):
             raise Ungraded(f"{SUBJECT} sent a tool call with no name", "unavailable")

@@ -130,12 +130,10 @@ Model = Annotated[
 """A function takes the chat messages and returns the reply."""
 
 
-def identity(model: Model) -> Any:
-    """A model as plain data for a fingerprint, with no address or credential."""
-    if isinstance(model, Provider):
-        return model.identity()
-    named = model if hasattr(model, "__qualname__") else type(model)
-    return f"{named.__module__}:{named.__qualname__}"
+def with_identity(settings: dict[str, Any], model: object) -> dict[str, Any]:
+    """An assertion's settings, with its `model` as a `judge` that has no address or credential."""
+    named = settings.pop("model", None)
+    return settings | {"judge": model.identity() if isinstance(model, Provider) else named}
 
 
 def warm_up(model: object, resources: Resources) -> None:

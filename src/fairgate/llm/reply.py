@@ -87,8 +87,13 @@ class Draft:
         self.calls.append(Call())
         return self.calls[-1]
 
+    @property
+    def broke_off(self) -> bool:
+        """Whether a gateway or a server has said that it gave up."""
+        return self.finish_reason in ("error", "abort", "insufficient_system_resource")
+
     def finish(self, reason: Any) -> None:
-        if reason := text_of(reason):
+        if (reason := text_of(reason)) and not self.broke_off:
             self.finished, self.finish_reason = True, reason
 
     def reply(self, latency_ms: float) -> Reply:

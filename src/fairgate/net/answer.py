@@ -18,7 +18,7 @@ from fairgate.model.values import MISSING, parse_float
 MAX_REPLY_BYTES = 32 * 2**20
 # These grow a chunk about a thousandfold at most. Others, and stacks of them, have no such bound.
 _ENCODINGS = ("identity", "gzip", "deflate")
-_SECONDS_TO_END = 0.05
+SECONDS_TO_END = 0.05
 
 Listener = Callable[[str, str, float], bool]
 """Takes a server-sent event's name, its data and the milliseconds so far. True ends the stream."""
@@ -78,7 +78,7 @@ async def read_answer(response: httpx.Response, start: float, listener: Listener
                     break
             answer = Answer(status, headers, media_type, None, elapsed())
             # A connection can be used again only once the end of its body has been read.
-            with anyio.move_on_after(_SECONDS_TO_END), suppress(Exception):
+            with anyio.move_on_after(SECONDS_TO_END), suppress(Exception):
                 await anext(events, None)
         return answer
     content = b"".join([chunk async for chunk in _limited(response)])
@@ -88,7 +88,7 @@ async def read_answer(response: httpx.Response, start: float, listener: Listener
 @lru_cache(16)
 def _content_type(label: str) -> tuple[str, str]:
     """The media type and the charset. Parsing them costs more than reading a short reply."""
-    charset = httpx.Response(200, headers={"content-type": label.encode()}).encoding
+    charset = httpx.Response(200, headers={b"content-type": label.encode()}).encoding
     return label.partition(";")[0].strip().lower(), charset or "utf-8"
 
 

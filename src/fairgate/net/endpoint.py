@@ -15,6 +15,7 @@ from typing import Any
 import aiohttp
 import anyio
 import httpx
+from anyio import sleep
 
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
@@ -113,7 +114,7 @@ class Endpoint:
                 self._down, wait = True, None
             if wait is None or failure.lasting or wait >= context.remaining:
                 raise failure
-            await anyio.sleep(wait)
+            await sleep(wait)
 
     async def is_up(self) -> bool:
         with anyio.move_on_after(CONNECT_SECONDS), suppress(*_NETWORK_ERRORS):

@@ -1,0 +1,53 @@
+"""Run cases through the whole engine, in an environment that holds only what a test gives it."""
+
+import anyio
+
+from fairgate.engine.embedded import evaluate
+from fairgate.llm.models import Anthropic, OpenAI
+from fairgate.model.cancellation import Cancellation
+from fairgate.redact import Redactor
+from fairgate.resources import Resources
+from fairgate.suite.case import Case
+from fairgate.suite.project import Project
+from fairgate.suite.suite import Suite
+
+
+def report_of(agent, cases, *assertions, environment=(), folder=None, in_container=False, **suite):
+    """`cases` may be a number of them."""
+    if isinstance(cases, int):
+        cases = [Case(f"c{number}", f"q{number}") for number in range(cases)]
+    prepared = Suite(name="s", agent=agent, cases=cases, assertions=assertions, **suite).prepared
+    resources = Resources(environment=dict(environment), redactor=Redactor())
+    resources.folder, resources.in_container = folder or resources.folder, in_container
+    return anyio.run(
+        lambda: evaluate(
+            Project([prepared]),
+            resources,
+            job="run",
+            earlier=None,
+            reporters=(),
+            raise_reporter_errors=False,
+            callers_signal=Cancellation(),
+        )
+    )
+
+
+def trials_of(*arguments, **options):
+    return [case.trials[0] for case in report_of(*arguments, **options).suites[0].cases]
+
+
+def trial_of(agent, *assertions, case=None, **options):
+    return trials_of(agent, [case or Case("c", "question")], *assertions, **options)[0]
+
+
+def ending(result):
+    """Of a trial or an assertion: its outcome, or the cause if that is `ungraded`."""
+    return result.cause if result.outcome == "ungraded" else result.outcome
+
+
+def openai_at(server, **settings):
+    return OpenAI(**{"model": "m", "base_url": server.url} | settings)
+
+
+def anthropic_at(server, **settings):
+    return Anthropic(**{"model": "m", "base_url": server.url} | settings)
