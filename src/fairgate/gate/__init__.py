@@ -3,7 +3,7 @@
 from fairgate.gate.edits import eval_changes
 from fairgate.gate.matchups import compare
 from fairgate.gate.recording import to_record, why_not_recordable
-from fairgate.gate.rule import PlannedRuns, planned_runs
+from fairgate.gate.spending import PlannedRuns, planned_runs
 from fairgate.gate.stability import instability
 from fairgate.gate.verdict import conclude, next_trials
 

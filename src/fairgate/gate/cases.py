@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fairgate.gate.chance import Table, fall_chance
 from fairgate.gate.comparison import Comparison
+from fairgate.gate.evidence import CaseState, Evidence
 from fairgate.gate.outcomes import graded_count, mean, outcome_of, trial_score
-from fairgate.gate.rule import CaseState, Evidence
 from fairgate.model.evals import Rules
 from fairgate.model.record import RecordedCase
 from fairgate.model.report import AdvisoryChange, BaseResult, CaseResult, Change

@@ -3,12 +3,21 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fairgate.gate.outcomes import crashed, graded_count, letters
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.outcomes import (
+    base_crashes,
+    crashed,
+    graded_count,
+    letters,
+    required_before,
+    required_here,
+)
 from fairgate.gate.pairing import SAME_OR_EDITED_CASE, pair, placed
-from fairgate.gate.rule import Evidence
 from fairgate.model.record import Record, RecordedCase
 from fairgate.model.report import CaseResult, SuiteResult
-from fairgate.model.results import COMPLETED, Trial
+from fairgate.model.results import COMPLETED, Outcome, Trial
+
+_STOPS = ("timeout", "cancelled")
 
 
 @dataclass(slots=True)
@@ -23,6 +32,8 @@ class Comparison:
     """The case, or the set of its required assertions, differs from the baseline's."""
     incomplete: bool = False
     """A required assertion was graded in no trial, even if another one failed."""
+    alike: bool = True
+    """False when all that the two sides share is whether the agent finished."""
 
 
 @dataclass(slots=True)
@@ -45,61 +56,66 @@ def compare_suites(suites: Sequence[SuiteResult], record: Record | None) -> list
             _compare(case, partner[1] if partner else None)
             for case, partner in zip(suite.cases, own, strict=True)
         ]
-        if suite.rules.policy == "regression":
-            _halt(cases)
         compared.append(ComparedSuite(suite, cases, bool(alive & origins if origins else alive)))
+    _halt([each for suite in compared for each in suite.cases])
     return compared
 
 
 def _halt(cases: Sequence[Comparison]) -> None:
     sessions = set()
     for each in cases:
-        if "u" in each.trials and any(
-            trial.cause in ("timeout", "cancelled") or not trial.ran for trial in each.case.trials
-        ):
+        if each.trials != "p" and any(map(_cut_short, each.case.trials)):
             each.evidence.halted = True
             sessions.add(each.case.session)
     sessions.discard(None)
-    for each in cases:
+    for each in cases if sessions else ():
         each.evidence.halted |= each.case.session in sessions
+
+
+def _cut_short(trial: Trial) -> bool:
+    if trial.outcome == "ungraded":
+        return not trial.ran or trial.cause in _STOPS
+    return trial.outcome == "fail" and any(
+        each.required and each.cause in _STOPS for each in trial.assertions
+    )
 
 
 def _compare(case: CaseResult, recorded: RecordedCase | None) -> Comparison:
     trials = letters(case.trials)
-    required, graded, gaps = set(), set(), False
-    for trial in case.trials:
-        for each in trial.assertions:
-            if each.required and each.fingerprint != COMPLETED:
-                required.add(each.fingerprint)
-                if each.outcome == "ungraded":
-                    gaps = True
-                else:
-                    graded.add(each.fingerprint)
-    incomplete = graded != required
+    missed = set() if trials == "p" else _required_with(case.trials, "ungraded")
+    incomplete = bool(missed and missed - _required_with(case.trials, "pass", "fail"))
     if not recorded or recorded.fingerprint != case.fingerprint:
         evidence = Evidence(0, 0, trials, trials, False, case.session)
         return Comparison(case, trials, evidence, None, recorded is not None, incomplete)
 
-    before = set()
-    for old in recorded.assertions:
-        if old.required and old.fingerprint != COMPLETED:
-            before.add(old.fingerprint)
-            gaps = gaps or "u" in old.outcomes
-    # A side on which no run ended lists no assertions, which is no sign that they differ.
-    listed = (required or "p" in trials) and (before or "p" in recorded.outcomes)
-    edited = bool(listed) and required != before
-    base, here, fresh = recorded.outcomes, trials, ""
-    if listed and (edited or gaps):
-        shared = graded & {
-            old.fingerprint for old in recorded.assertions if old.outcomes.strip("u")
-        }
-        base, here = _base_letters(recorded, shared), _letters(case.trials, shared)
-        if graded != shared:
-            fresh = _letters(case.trials, graded - shared)
+    required, before = required_here(case.trials), required_before(recorded)
+    base, here, fresh, edited, alike = recorded.outcomes, trials, "", False, True
+    if required is not None and before is not None:
+        edited = required != before
+        gaps = missed or [
+            old for old in recorded.assertions if old.required and "u" in old.outcomes
+        ]
+        if edited or gaps:
+            graded = _required_with(case.trials, "pass", "fail")
+            shared = graded & {
+                old.fingerprint for old in recorded.assertions if old.outcomes.strip("u")
+            }
+            base, here = _base_letters(recorded, shared), _letters(case.trials, shared)
+            fresh = _letters(case.trials, graded - shared) if graded != shared else ""
+            alike = bool(shared) or not (required or before)
     base_trials = graded_count(base)
     fresh = fresh if base_trials else trials
     evidence = Evidence(base.count("p"), base_trials, here, fresh, False, case.session)
-    return Comparison(case, trials, evidence, recorded, edited, incomplete)
+    return Comparison(case, trials, evidence, recorded, edited, incomplete, alike)
+
+
+def _required_with(trials: Sequence[Trial], *outcomes: Outcome) -> set[str]:
+    return {
+        each.fingerprint
+        for trial in trials
+        for each in trial.assertions
+        if each.required and each.outcome in outcomes and each.fingerprint != COMPLETED
+    }
 
 
 def _verdict(found: Collection[str]) -> str:
@@ -139,11 +155,3 @@ def _base_letters(recorded: RecordedCase, fingerprints: Collection[str]) -> str:
         return _verdict([row[index : index + 1] or "u" for row in rows])
 
     return "".join([letter(index, whole) for index, whole in enumerate(recorded.outcomes)])
-
-
-def base_crashes(recorded: RecordedCase) -> str:
-    """The letters of `completed`, which is stored only where it failed."""
-    for old in recorded.assertions:
-        if old.fingerprint == COMPLETED:
-            return old.outcomes
-    return ""

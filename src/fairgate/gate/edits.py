@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, get_args, get_type_hints
 
 from fairgate.gate.pairing import SAME_OR_EDITED_CASE, Key, pair, placed
-from fairgate.gate.rule import most_runs
+from fairgate.gate.spending import most_runs
 from fairgate.model.evals import AssertionSpec, CaseSpec, EvalChange, Evals, SuiteSpec
 from fairgate.model.values import MISSING, as_text, same
 
@@ -138,8 +138,7 @@ def _case_changes(old: CaseSpec, new: CaseSpec) -> Iterator[EvalChange]:
             if not same(getattr(old, name), getattr(new, name))
         ]
         for name in edited:
-            values = (getattr(case, name) for case in (old, new))
-            before, after = _texts(*values, unset=MISSING)
+            before, after = _texts(getattr(old, name), getattr(new, name), unset=MISSING)
             if name == "expected":
                 yield EvalChange("expected_changed", before=before, after=after)
             else:
@@ -169,9 +168,9 @@ def _assertion_changes(
             yield _edit("tightened" if new.strict else "policy_changed", new.name, *policies)
         if old.fingerprint != new.fingerprint:
             yield from _setting_changes(old, new)
-    for new, old in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
-        if not old:
-            yield EvalChange("added", subject=new.name)
+    for each, earlier in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
+        if not earlier:
+            yield EvalChange("added", subject=each.name)
 
 
 def _setting_changes(old: AssertionSpec, new: AssertionSpec) -> Iterator[EvalChange]:

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from fairgate.gate.outcomes import mean
+from fairgate.gate.outcomes import mean, required_here
 from fairgate.gate.pairing import SAME_OR_EDITED_CASE, pair, placed
 from fairgate.model.report import CaseResult, Matchup, Report
-from fairgate.model.results import COMPLETED
 
 
 def compare(a: Report, b: Report) -> list[Matchup]:
@@ -29,7 +28,8 @@ def _winner(a: CaseResult, b: CaseResult) -> tuple[Literal["a", "b", "tie"] | No
         return None, "the case differs between the reports"
     if ungraded := [name for name, case in (("A", a), ("B", b)) if case.outcome == "ungraded"]:
         return None, f"not graded in {' or '.join(ungraded)}"
-    if (in_a := _required(a)) and (in_b := _required(b)) and in_a != in_b:
+    in_a, in_b = required_here(a.trials), required_here(b.trials)
+    if None not in (in_a, in_b) and in_a != in_b:
         return None, "its required assertions differ between the reports"
     if a.outcome != b.outcome:
         return ("a", "only A passed") if a.outcome == "pass" else ("b", "only B passed")
@@ -40,13 +40,6 @@ def _winner(a: CaseResult, b: CaseResult) -> tuple[Literal["a", "b", "tie"] | No
         return "tie", "both passed"
     fewer, more = sorted((turns_a, turns_b))
     return "a" if turns_a < turns_b else "b", f"fewer turns: {fewer:.3g} against {more:.3g}"
-
-
-def _required(case: CaseResult) -> set[str]:
-    found = {
-        each.fingerprint for trial in case.trials for each in trial.assertions if each.required
-    }
-    return found - {COMPLETED}
 
 
 def _turns(case: CaseResult) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fairgate.model.evals import Policy
+from fairgate.model.record import RecordedCase
 from fairgate.model.results import COMPLETED, Outcome, Trial
 
 
@@ -29,12 +30,40 @@ def crashed(trial: Trial) -> bool:
     )
 
 
+def base_crashes(recorded: RecordedCase) -> str:
+    """The letters of `completed`, which is stored only where it failed."""
+    for old in recorded.assertions:
+        if old.fingerprint == COMPLETED:
+            return old.outcomes
+    return ""
+
+
+def required_here(trials: Sequence[Trial]) -> set[str] | None:
+    """The fingerprints of a case's required assertions. Only a run that the agent finished lists
+    them all, so without one they are unknown."""
+    for trial in trials:
+        found = {each.fingerprint: each.outcome for each in trial.assertions if each.required}
+        if found.pop(COMPLETED, None) == "pass":
+            return set(found)
+    return None
+
+
+def required_before(recorded: RecordedCase) -> set[str] | None:
+    """The same, for a recorded case."""
+    found = {old.fingerprint: old.outcomes for old in recorded.assertions if old.required}
+    crashes = found.pop(COMPLETED, None)
+    finished = "p" in crashes if crashes else found or "p" in recorded.outcomes
+    return set(found) if finished else None
+
+
 def trial_score(trial: Trial) -> float:
     """The mean of a graded trial's scores. Finishing counts only if nothing else is asked."""
+    if crashed(trial):
+        return 0.0
     scores = [
         each.score
         for each in trial.assertions
-        if each.score is not None and (each.fingerprint != COMPLETED or each.outcome == "fail")
+        if each.score is not None and each.fingerprint != COMPLETED
     ]
     return sum(scores) / len(scores) if scores else float(trial.outcome == "pass")
 

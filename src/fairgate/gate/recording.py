@@ -37,9 +37,9 @@ def why_not_recordable(report: Report) -> str | None:
     if report.interrupted or any(trial.cause == "cancelled" for trial in trials):
         return "the run was cancelled before it finished"
     for suite in report.suites:
-        # A lost shard says nothing of the agent.
         own = [trial for case in suite.cases for trial in case.trials if trial.cause != "shard"]
-        if own and not any(trial.ran for trial in own):
+        # A suite that was passed over in an outage keeps its earlier results, like any case.
+        if own and not any(trial.ran or trial.cause in ("unavailable", "timeout") for trial in own):
             reason = f": {own[0].message}" if own[0].message else ""
             return f"the agent of suite `{suite.name}` never loaded{reason}"
     if all(

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fairgate.gate.outcomes import graded_count
+from fairgate.gate.outcomes import graded_count, required_before
 from fairgate.gate.pairing import SAME_CASE, pair, placed
-from fairgate.model.record import Record, RecordedCase, Unstable
-from fairgate.model.results import COMPLETED
+from fairgate.model.record import Record, Unstable
 
 
 def instability(records: Sequence[Record]) -> list[Unstable]:
@@ -21,8 +20,8 @@ def instability(records: Sequence[Record]) -> list[Unstable]:
     for record in records:
         for index, partner in enumerate(pair(placed(record.suites), cases, SAME_CASE)):
             if partner and not partner[1].carried_from and graded_count(partner[1].outcomes):
-                required = _required(partner[1])
-                if not required or checks.setdefault(index, required) == required:
+                required = required_before(partner[1])
+                if required is None or checks.setdefault(index, required) == required:
                     histories[index].append(partner[1].outcomes.replace("u", ""))
     found = []
     for (suite, case), history in zip(cases, histories, strict=True):
@@ -33,8 +32,3 @@ def instability(records: Sequence[Record]) -> list[Unstable]:
     return sorted(
         found, key=lambda each: (-each.flips / (each.trials + 1), each.suite, each.case_id)
     )
-
-
-def _required(case: RecordedCase) -> set[str]:
-    """Empty, too, where the agent always raised and so no assertion was reached."""
-    return {each.fingerprint for each in case.assertions if each.required} - {COMPLETED}

@@ -1,5 +1,6 @@
 """From the runner's results to more trials, or to a verdict."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,14 +13,16 @@ from fairgate.gate.cases import (
 )
 from fairgate.gate.chance import rate_change
 from fairgate.gate.comparison import ComparedSuite, compare_suites
+from fairgate.gate.drops import can_show_drop, tabulate
+from fairgate.gate.evidence import Budget, Finding
 from fairgate.gate.figures import add_figures, add_spending_changes, pass_hat_k, total_counts
 from fairgate.gate.outcomes import mean
-from fairgate.gate.requirements import check_requirements
-from fairgate.gate.rule import Budget, Finding, can_show_drop, decide, streak_needed, tabulate
+from fairgate.gate.requirements import check_requirements, score_change
+from fairgate.gate.rule import decide
+from fairgate.gate.streaks import streak_needed
 from fairgate.model.record import Baseline, Record
 from fairgate.model.report import (
     BaselineInfo,
-    Paired,
     Report,
     Requirement,
     SuiteResult,
@@ -31,8 +34,9 @@ from fairgate.model.results import Outcome
 @dataclass(slots=True)
 class _Weighed:
     suite: ComparedSuite
+    planned: int | None
+    """How many of each case's trials were run whatever happened. Null when all of them were."""
     requirements: list[Requirement]
-    score_change: Paired | None
     finding: Finding | None = None
     """Null under `strict`, and without a usable baseline."""
     budget: Budget | None = None
@@ -44,11 +48,30 @@ def next_trials(
     """A (suite index, case index) for each trial to run now. Empty once the verdict is settled."""
     if not record or all(suite.rules.policy == "strict" for suite in suites):
         return []
-    return [
+    wanted = [
         (position, index)
         for position, each in enumerate(_weigh(suites, record, false_alarm, recording=False))
         if each.finding
         for index in each.finding.wanted
+    ]
+    return wanted + _rest_of_sessions(suites, Counter(wanted))
+
+
+def _rest_of_sessions(
+    suites: Sequence[SuiteResult], wanted: Counter[tuple[int, int]]
+) -> list[tuple[int, int]]:
+    """A session may span suites, and a case run without its history could fail for that alone."""
+    depths: dict[str, int] = {}
+    for (position, index), times in wanted.items():
+        case = suites[position].cases[index]
+        if case.session is not None:
+            depths[case.session] = max(depths.get(case.session, 0), len(case.trials) + times)
+    return [
+        (position, index)
+        for position, suite in enumerate(suites if depths else ())
+        for index, case in enumerate(suite.cases)
+        if case.session in depths
+        for _ in range(depths[case.session] - len(case.trials) - wanted[position, index])
     ]
 
 
@@ -83,7 +106,7 @@ def _weigh(
     for suite in compare_suites(suites, record):
         rules = suite.result.rules
         planned = None if recording or rules.policy == "strict" else rules.trials
-        weighed.append(_Weighed(suite, *check_requirements(suite, planned)))
+        weighed.append(_Weighed(suite, planned, check_requirements(suite, planned)))
     varying = [
         each
         for each in weighed
@@ -119,8 +142,8 @@ def _conclude_suite(weighed: _Weighed, has_baseline: bool, recording: bool) -> S
     rules = old.rules
     cases = [conclude_case(each, rules) for each in compared]
     suite = SuiteResult(old.name, cases, rules, old.source, old.agent_name, old.agent_version)
-    suite.requirements, suite.score_change = weighed.requirements, weighed.score_change
-    depth = None if recording or rules.policy == "strict" else rules.trials
+    suite.requirements = weighed.requirements
+    depth = weighed.planned
     if weighed.finding and weighed.budget:
         depth = depth and weighed.finding.depth
         _apply_finding(suite, weighed.suite, weighed.finding, recording)
@@ -138,7 +161,9 @@ def _conclude_suite(weighed: _Weighed, has_baseline: bool, recording: bool) -> S
     ]
     suite.pass_hat_k = pass_hat_k([each.trials[:depth] for each in graded])
     if has_baseline:
-        suite.pass_rate_change = rate_change(tabulate([each.evidence for each in graded], depth))
+        alike = [each.evidence for each in graded if each.alike]
+        suite.pass_rate_change = rate_change(tabulate(alike, depth))
+        suite.score_change = score_change(weighed.suite, weighed.planned)
         add_spending_changes(suite, compared)
     suite.under_min_graded = suite.counts.graded < rules.min_graded * len(cases) - 1e-9
 
