@@ -21,6 +21,8 @@ def compile_pattern(pattern: str, ignore_case: bool = False) -> "regex.Pattern[s
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
     except regex.error as error:
         raise ValueError(f"is not a valid regular expression: {error}") from None
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
 
 
 @lru_cache(maxsize=4096)
@@ -32,6 +34,8 @@ def compile_selector(expression: str) -> "ParsedResult":
     except jmespath.exceptions.JMESPathError as error:
         reason = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
         raise ValueError(f"is not a valid JMESPath selector: {reason}") from None
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
 
 
 def _valid_pattern(pattern: str) -> str:
