@@ -12,6 +12,7 @@ from fairgate.manifest import LocalFiles, load
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import UsageError
 from fairgate.model.patterns import compile_pattern
+from fairgate.process.interpreter import activated
 from fairgate.redact import Redactor, credentials_in
 from fairgate.resources import Resources, agent_environment
 from fairgate.suite.project import Project
@@ -57,10 +58,11 @@ class Workspace:
         """`project` is the one that runs, which may be the base's."""
         job = self.job
         patterns = map(compile_pattern, dict.fromkeys([*self.project.redact, *project.redact]))
+        environment = agent_environment(job.environment)
         return Resources(
             (self.root / self.manifest).parent,
             self.root,
-            agent_environment(job.environment),
+            activated(environment) if job.in_container else environment,
             Redactor(credentials_in(job.environment), patterns),
             job.owner,
             job.in_container,
