@@ -20,7 +20,7 @@ FORMS = """
         yield "c"
         yield "d"
     class Agent:
-        def run(self, text): return {"output": text, "usage": {"input_tokens": 1, "output_tokens": 2}}
+        def run(self, text): return {"output": text, "usage": {"output_tokens": 2}}
     instance = Agent()
     def noisy(text):
         import os

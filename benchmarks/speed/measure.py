@@ -1,0 +1,104 @@
+"""Install tools, and time whole processes."""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(__file__).resolve().with_name("programs")
+TOOLS = REPOSITORY / ".cache" / "benchmark"
+
+_QUIET = {
+    "PROMPTFOO_DISABLE_TELEMETRY": "1",
+    "PROMPTFOO_DISABLE_UPDATE": "1",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "DO_NOT_TRACK": "1",
+}
+# A child inherits its parent's peak memory, so a small process stands between it and us.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""  # noqa: E501
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+Argv = Sequence[str | Path]
+
+
+@dataclass(frozen=True, order=True)
+class Cost:
+    seconds: float
+    megabytes: float
+    """The peak of the largest single process."""
+
+
+def timed(argv: Argv, folder: Path, codes: Sequence[int] = (0, 1), **variables: str) -> Cost:
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _STOPWATCH, *argv],
+        cwd=folder,
+        env=os.environ | _QUIET | variables,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode or int(done.stdout.split()[2]) not in codes:
+        raise SystemExit(f"{' '.join(map(str, argv))} failed:\n{done.stderr[-3000:]}")
+    seconds, peak, _ = done.stdout.split()
+    return Cost(float(seconds), int(peak) / 2 ** (20 if sys.platform == "darwin" else 10))
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return sorted(costs)[len(costs) // 2]
+
+
+def install_python(name: str, *packages: str) -> None:
+    """Each tool gets an environment of its own, as its users would give it."""
+    print(f"Installing {name}", file=sys.stderr)
+    if not program(name, "python").exists():
+        subprocess.run([sys.executable, "-m", "venv", TOOLS / name], check=True)
+    pip = [program(name, "pip"), "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, *packages], check=True)
+
+
+def program(tool: str, name: str) -> Path:
+    return TOOLS / tool / "bin" / name
+
+
+def leave_the_network() -> bool:
+    """Start again with only loopback, where Linux allows it. False where it does not."""
+    if os.environ.get("BENCHMARK_IS_ISOLATED"):
+        with socket.socket() as control:
+            fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", _IFF_UP))
+        return True
+    if subprocess.run("unshare -rn true", shell=True, capture_output=True).returncode:
+        return False
+    environment = os.environ | {"BENCHMARK_IS_ISOLATED": "1"}
+    os.execvpe("unshare", ["unshare", "-rn", sys.executable, *sys.argv], environment)
+
+
+@contextmanager
+def slow_server() -> Iterator[str]:
+    """The URL of an agent, and a streaming model, that take 50 ms."""
+    with subprocess.Popen(
+        [sys.executable, PROGRAMS / "server.py"], stdout=subprocess.PIPE
+    ) as child:
+        try:
+            assert child.stdout
+            yield f"http://127.0.0.1:{int(child.stdout.readline())}"
+        finally:
+            child.kill()
+
+
+@contextmanager
+def refusing_server() -> Iterator[str]:
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
