@@ -110,7 +110,7 @@ class BaseSide:
         return (
             not changed.isdisjoint(files)
             or any(file.startswith(folders) for file in files)
-            or any(matches(glob, path) for glob in globs for path in changed)
+            or any(matches(path, glob) for glob in globs for path in changed)
         )
 
 
