@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.repos import Repo
-from support.stores import contents, local_store
+from support.stores import contents, local_store, put, remote_store
 
 from fairgate.baseline import Checkout
 from fairgate.model.errors import JobError, UsageError
@@ -186,6 +186,20 @@ def test_nothing_that_the_checkout_configures_is_run(repo, submodule, tmp_path, 
     assert contents(repo.path) == before
     subprocess.run(["git", "status"], cwd=repo.path, capture_output=True)
     assert ran.exists(), "plain git would have run it"
+
+
+@pytest.mark.parametrize("entry", ["", ".", "bin", "{root}/bin"])
+def test_the_checkout_cannot_stand_in_for_git(repo, origin, tmp_path, monkeypatch, entry):
+    for name in ("git", "bin/git"):
+        repo.write({name: f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
+        (repo.path / name).chmod(0o755)
+    head = repo.head
+    monkeypatch.chdir(repo.path)
+    monkeypatch.setenv("PATH", f"{entry.format(root=repo.path)}:{os.environ['PATH']}")
+    for opened in (local_store(repo), remote_store(repo, origin.url)):
+        with opened as store:
+            put(store, head, push=True)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_missing_object_starts_no_fetch(repo, tmp_path):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.repos import Repo
-from support.stores import local_store
+from support.stores import local_store, remote_store
 
 from fairgate.baseline import matches
 from fairgate.manifest.local import LocalFiles
@@ -58,7 +58,7 @@ def test_a_folder_is_not_a_file(tree):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["*", "**", "**/*.csv", "evals/*.csv", "evals/**", "*/*/*", "evals/[ab].csv", "data/../*.yml"],
+    ["*", "**", "**/*.csv", "*/.*", "evals/**", "*/*/*", "evals/[ab].csv", "data/../*.yml"],
 )
 def test_a_glob_finds_what_it_finds_on_disk(tree, pattern):
     repo, files = tree
@@ -87,14 +87,17 @@ def test_an_unknown_commit_is_an_error_and_not_an_empty_tree(store):
         store.changed_paths("1" * 40)
 
 
-def test_changed_paths_cover_commits_and_the_work_tree(repo, store):
+def test_changed_paths_cover_commits_and_the_work_tree(repo, origin):
     names = ("same", "edited", "moved", "mode", "dirty", "deleted")
     base = repo.commit({name: name for name in names} | {".gitignore": "*.log"})
     repo.push()
     (repo.path / "mode").chmod(0o755)
     repo.commit({"edited": "2", "moved": None, "new/place": "moved"})
     repo.write({"dirty": "2", "deleted": None, "new/untracked": "", "ignored.log": ""})
-    assert store.changed_paths(base) == {*names[1:], "new/place", "new/untracked"}
+    for opened in (local_store(repo), remote_store(repo, origin.url)):
+        with opened as store:
+            assert store.changed_paths(base) == {*names[1:], "new/place", "new/untracked"}
+            assert store.changed_paths(repo.head) == {"dirty", "deleted", "new/untracked"}
 
 
 def test_a_moved_submodule_matches_globs_inside_it(repo, tmp_path):

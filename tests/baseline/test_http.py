@@ -62,7 +62,9 @@ def test_nothing_prompts_for_a_password(repo, server, tmp_path, monkeypatch, tok
     monkeypatch.setenv("GIT_ASKPASS", str(askpass))
     monkeypatch.setenv("SSH_ASKPASS", str(askpass))
     with remote_store(repo, server.url, token) as store:
-        assert "`contents: read`" in store.nearest(repo.head).problem
+        problem = store.nearest(repo.head).problem
+    assert "could not be reached" in problem
+    assert ("`contents: read`" in problem) == bool(token)
     assert not (tmp_path / "asked").exists()
 
 
@@ -125,7 +127,7 @@ def test_a_push_whose_answer_was_lost_is_not_repeated(repo, origin, server, over
 
 
 def test_a_hanging_origin_is_waited_for_once(repo, server, monkeypatch):
-    monkeypatch.setattr(remote, "ORIGIN_TIMEOUT", 0.5)
+    monkeypatch.setattr(remote.Origin, "_first_timeout", 0.5)
     server.faults["refs"] = ["hang"] * 9
     repo.git("remote", "set-url", "origin", server.url)
     repo.git("config", "http.extraHeader", f"Authorization: Basic {BASIC}")

@@ -47,16 +47,19 @@ def test_pushing_loses_neither_sides_records(repo, origin, store):
         put(local, ours)
         put(local, pushed, "ours", push=True)
         assert [record.commit for record in local.history(pushed, 9)] == [pushed, ours, theirs]
-        assert suite_names(local.nearest(pushed)) == ["theirs", "ours"]
+    assert suite_names(store.nearest(pushed)) == ["theirs", "ours"]
     assert (repo.noted(), origin.noted()) == ({ours, pushed}, {theirs, pushed})
 
 
-@pytest.mark.parametrize(("local_age", "winner"), [(1, "local"), (3, "origin")])
-def test_the_later_record_of_a_commit_wins(repo, store, local_age, winner):
-    put(store, repo.head, "origin", days_ago=2)
+def test_the_nearer_record_wins_and_then_the_local_one(repo, store):
+    first, second, third = repo.grow(3)
+    repo.push()
+    put(store, first, "origin")
+    put(store, third, "origin")
     with local_store(repo) as local:
-        put(local, repo.head, "local", days_ago=local_age)
-        assert suite_names(local.nearest(repo.head)) == [winner]
+        put(local, first, "local")
+        names = [suite_names(local.nearest(commit)) for commit in (first, second, third)]
+    assert names == [["local"], ["local"], ["origin"]]
 
 
 def test_without_origin_local_records_still_serve(repo, tmp_path):
@@ -65,8 +68,10 @@ def test_without_origin_local_records_still_serve(repo, tmp_path):
         assert "origin could not be reached" in store.nearest(repo.head).problem
         with pytest.raises(JobError, match=r"not stored in \S+ of origin"):
             put(store, repo.head, push=True)
-        lookup = store.nearest(repo.head)
-    assert found(lookup) == (repo.head, 0)
+        first, second = repo.head, repo.commit()
+        assert store.nearest(first).warnings == [], "origin could have nothing nearer"
+        lookup = store.nearest(second)
+    assert found(lookup) == (first, 1)
     assert "origin could not be reached" in lookup.warnings[0]
 
 

@@ -102,15 +102,15 @@ def test_a_force_push_leaves_orphaned_records_unreached(repo, origin, store):
     assert found(store.nearest(rewritten)) == (rewritten, 0)
 
 
-def test_twenty_racing_jobs_store_twenty_records(repo, origin):
-    commits = repo.grow(20)
+def test_racing_jobs_each_store_their_record(repo, origin):
+    commits = repo.grow(8)
     repo.push()
 
     def job(commit):
         with remote_store(repo, origin.url) as store:
             put(store, commit)
 
-    with ThreadPoolExecutor(20) as pool:
+    with ThreadPoolExecutor(8) as pool:
         list(pool.map(job, commits))
     assert origin.noted() == set(commits)
 

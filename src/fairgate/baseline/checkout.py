@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from fairgate.baseline import lfs, objects
 from fairgate.baseline.git import Config, Git, GitError
@@ -15,8 +17,14 @@ from fairgate.model.errors import JobError, UsageError
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 _INDEX_ENTRY = re.compile(
     r"(?P<oid>\w+) 0\t(?P<path>[^\0]+)\0"
-    r"[^\0]*?mtime: (?P<seconds>\d+):(?P<nanoseconds>\d+)[^\0]*?size: (?P<size>\d+).*\n"
+    r"[^\0]*?mtime: (?P<seconds>\d+):(?P<nanoseconds>\d+)[^\0]*?size: (?P<size>\d+).*"
 )
+
+
+class _Tip(NamedTuple):
+    commit: str
+    target: str
+    """The ref that a symbolic one stands for."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +40,21 @@ class Checkout:
         folder = folder.resolve()
         roots = (root for root in (folder, *folder.parents) if os.path.exists(root / ".git"))
         root = next(roots, None)
-        if not (root and shutil.which("git")):
+        if not root:
+            return None
+        git = Git(root, {"PATH": _search_path(root)})
+        if not shutil.which("git", path=git.env["PATH"]):
             return None
         # An older one would ignore the settings that keep the checkout's programs from running.
-        version = Git(root).text("version")
+        version = git.text("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 32):
             raise JobError(f"fairgate needs git 2.32 or later, and this is {version}")
-        return Checkout._at(root)
+        return Checkout._at(root, git)
 
     @staticmethod
-    def _at(root: Path) -> "Checkout | None":
+    def _at(root: Path, git: Git) -> "Checkout | None":
         # Git opens a repository that is named outright whoever owns it, and ignores core.worktree.
-        git = Git(root, {"GIT_DIR": str(root / ".git"), "GIT_WORK_TREE": str(root)})
+        git = git.at(root, GIT_DIR=str(root / ".git"), GIT_WORK_TREE=str(root))
         try:
             return Checkout(root, objects.resolve(git, "HEAD"), git)
         except GitError as error:
@@ -57,16 +68,17 @@ class Checkout:
 
     def resolve(self, ref: str) -> str:
         """The commit that a ref names. A branch that only `origin` has will do."""
-        commit = objects.resolve(self.git, ref) or objects.resolve(self.git, f"origin/{ref}")
-        if commit is None:
-            raise UsageError(f"{ref!r} is not a branch, tag or commit of this repository")
-        return commit
+        for name in (ref, f"origin/{ref}"):
+            with suppress(GitError):  # Such as `@{upstream}`, where there is none.
+                if commit := objects.resolve(self.git, name):
+                    return commit
+        raise UsageError(f"{ref!r} is not a branch, tag or commit of this repository")
 
     @cached_property
     def default_branch(self) -> str | None:
         """The one that `origin` names, else one with a usual name, else the only branch."""
         if named := self._branches.get("refs/remotes/origin/HEAD"):
-            return _branch_name(named)
+            return _branch_name(named.target)
         names = set(map(_branch_name, self._branches))
         usual = (name for name in _USUAL_BRANCHES if name in names)
         return next(usual, names.pop() if len(names) == 1 else None) if names else None
@@ -81,18 +93,18 @@ class Checkout:
             tips = [self.resolve(ref)]
         else:
             # Either of the local branch and origin's may be ahead. Git picks the later fork.
-            tips = [tip for tip in self._branches if _branch_name(tip) == self.default_branch]
+            branches = self._branches.items()
+            tips = [tip.commit for at, tip in branches if _branch_name(at) == self.default_branch]
+        if self.head in tips:
+            return self.head
         fork = self.git.ask("merge-base", self.head, *tips) if self.head and tips else None
         return fork or (self.head if ref is None else tips[0])
 
     @cached_property
     def modified(self) -> list[str]:
         """The tracked files that differ from HEAD, staged or not, when this was first asked."""
-        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=no"]
-        # To look inside a submodule, git would run that submodule's filters.
-        status = self._unfiltered.fields("status", *options, "--ignore-submodules=dirty")
-        paths = {line[3:] for line in status}
-        paths -= self._only_filtered([line[3:] for line in status if line.startswith(" M")])
+        paths = {line[3:] for line in self._status if not line.startswith("??")}
+        paths -= self._only_filtered([line[3:] for line in self._status if line.startswith(" M")])
         for path, submodule in self._submodules.items():
             paths.update(f"{path}/{inner}" for inner in submodule.modified)
         return sorted(paths)
@@ -105,7 +117,7 @@ class Checkout:
 
     def untracked(self) -> list[str]:
         """The files that are neither tracked nor ignored."""
-        paths = self.git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        paths = [line[3:] for line in self._status if line.startswith("??")]
         for path, submodule in self._submodules.items():
             paths += [f"{path}/{inner}" for inner in submodule.untracked()]
         return paths
@@ -115,23 +127,21 @@ class Checkout:
         return self.git.settings()
 
     @cached_property
-    def _branches(self) -> dict[str, str]:
-        """Local branches and origin's, each with the ref that it stands for if it is symbolic."""
-        options = ["--format=%(refname) %(symref)", "refs/heads", "refs/remotes/origin"]
-        lines = self.git.text("for-each-ref", *options).split("\n")
-        return {ref: target for ref, _, target in (line.partition(" ") for line in lines) if ref}
+    def _branches(self) -> dict[str, _Tip]:
+        """Local branches and origin's, by their whole refs."""
+        fields = "--format=%(refname) %(objectname) %(symref)"
+        listed = self.git.text("for-each-ref", fields, "refs/heads", "refs/remotes/origin")
+        lines = (line.split(" ") for line in listed.split("\n") if line)
+        return {ref: _Tip(commit, target) for ref, commit, target in lines}
 
-    @property
-    def _unfiltered(self) -> Git:
-        drivers = {key.rpartition(".")[0] for key, _ in self.git.settings()}
-        return self.git.configured(
-            [
-                (f"{driver}.{setting}", "")
-                for driver in drivers
-                if driver.startswith("filter.")
-                for setting in ("clean", "smudge", "process", "required")
-            ]
-        )
+    @cached_property
+    def _status(self) -> list[str]:
+        drivers = {key.rpartition(".")[0] for key, _ in self.settings if key.startswith("filter.")}
+        steps = ("clean", "smudge", "process", "required")
+        git = self.git.configured([(f"{name}.{step}", "") for name in drivers for step in steps])
+        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"]
+        # To look inside a submodule, git would run that submodule's filters.
+        return git.fields("status", *options, "--ignore-submodules=dirty")
 
     def _only_filtered(self, paths: list[str]) -> set[str]:
         """Those that look modified only because their filter, such as Git LFS, was not run."""
@@ -164,14 +174,14 @@ class Checkout:
         """Those that are checked out."""
         if not (self.head and (self.root / ".gitmodules").exists()):
             return {}
-        tree = objects.tree(self.git, self.head)
+        tree = objects.tree(objects.listing(self.git, self.head))
         folders = {p: self.root / p for p, entry in tree.items() if entry.mode == objects.SUBMODULE}
         return {
             path: submodule
             for path, folder in folders.items()
             if folder.resolve() == folder != self.root
             and os.path.exists(folder / ".git")
-            and (submodule := Checkout._at(folder))
+            and (submodule := Checkout._at(folder, self.git))
         }
 
     def _state(self, path: str) -> object:
@@ -179,8 +189,14 @@ class Checkout:
         if os.path.islink(file):
             return os.readlink(file)
         if os.path.exists(file / ".git"):
-            return (submodule := Checkout._at(file)) and submodule.head
+            return (submodule := Checkout._at(file, self.git)) and submodule.head
         return lfs.sha256(file), os.access(file, os.X_OK)
+
+
+def _search_path(root: Path) -> str:
+    """`PATH`, in an order that lets no file of the checkout stand in for git or ssh."""
+    folders = filter(os.path.isabs, os.get_exec_path())
+    return os.pathsep.join(sorted(folders, key=lambda at: Path(at).resolve().is_relative_to(root)))
 
 
 def _branch_name(ref: str) -> str:

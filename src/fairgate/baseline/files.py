@@ -61,12 +61,16 @@ class CommitFiles:
             yield from self._walk(join(path, part), rest)
         elif part == "**":
             yield from self._walk(path, rest)
-            for name in self._folders[real]:
+            for name in self._names(real, "*"):
                 yield from self._walk(join(path, name), parts, (*above, real))
         else:
-            for name in self._folders[real]:
-                if fnmatchcase(name, part):
-                    yield from self._walk(join(path, name), rest)
+            for name in self._names(real, part):
+                yield from self._walk(join(path, name), rest)
+
+    def _names(self, folder: str, pattern: str) -> list[str]:
+        """As on disk, a wildcard does not match a leading dot."""
+        names = (name for name in self._folders[folder] if fnmatchcase(name, pattern))
+        return [name for name in names if pattern.startswith(".") or not name.startswith(".")]
 
     def _resolve(self, path: str) -> str:
         """The file or folder that a path leads to, through links that stay inside the commit."""

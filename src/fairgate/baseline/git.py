@@ -60,11 +60,16 @@ class Git:
     """A repository, and how git is run in it."""
 
     folder: Path
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str]
+    """Has a `PATH`."""
     config: Config = field(default=(), repr=False)
     online: bool = False
     timeout: float = 120
     cancellation: Cancellation = field(default_factory=Cancellation)
+
+    def at(self, folder: Path, **env: str) -> Self:
+        """The same program, for another repository."""
+        return type(self)(folder, {"PATH": self.env["PATH"], **env})
 
     def configured(self, config: Config) -> Self:
         return replace(self, config=(*self.config, *config))

@@ -53,11 +53,12 @@ class Commit:
         self._sources = sources
         self._commit = commit
         self._snapshots: dict[Source, Snapshot] = {}
+        self.listing = self._list()
 
-    def tree(self) -> objects.Tree:
+    def _list(self) -> list[str]:
         for _, snapshot in self._holders():
             with suppress(GitError):  # A partial clone can lack the trees of a commit it has.
-                return objects.tree(snapshot.git, self._commit)
+                return objects.listing(snapshot.git, self._commit)
         raise GitError("it was not found")
 
     def blob(self, oid: str, limit: int, along: set[str]) -> bytes:

@@ -34,10 +34,11 @@ class Notes:
         self.source = source
         self.snapshot = source.snapshot(ref)
         git, tip = self.snapshot
-        self._tree = objects.tree(git, tip) if tip else {}
+        self._tree = objects.tree(objects.listing(git, tip)) if tip else {}
         # Git spreads notes over as many levels of folders as it sees fit.
         names = {path.replace("/", ""): path for path in self._tree}
         self._paths = {n: path for n, path in names.items() if objects.OBJECT_ID.fullmatch(n)}
+        self._loaded: set[str] = set()
 
     def __contains__(self, commit: str) -> bool:
         return commit in self._paths
@@ -52,6 +53,10 @@ class Notes:
         paths = [self._paths.get(commit) for commit in commits] + [_LEDGER] * ledger
         if blobs := [self._tree[path].oid for path in paths if path in self._tree]:
             self.source.load(self.snapshot, blobs)
+        self._loaded.update(commits)
+
+    def is_loaded(self, commit: str) -> bool:
+        return commit in self._loaded
 
     def text(self, commit: str) -> bytes | None:
         return self._read(self._paths[commit]) if commit in self else None

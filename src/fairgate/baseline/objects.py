@@ -39,9 +39,14 @@ def first_parents(git: Git, commit: str, limit: int) -> list[str]:
     return git.text("rev-list", *options, commit, "--").split()
 
 
-def tree(git: Git, commit: str) -> Tree:
+def listing(git: Git, commit: str) -> list[str]:
+    """A line for every file. Two commits are compared faster by these than by their trees."""
+    return git.fields("ls-tree", "-r", "-z", "--full-tree", commit)
+
+
+def tree(lines: Iterable[str]) -> Tree:
     entries = {}
-    for line in git.fields("ls-tree", "-r", "-z", "--full-tree", commit):
+    for line in lines:
         mode, _, rest = line.split(" ", 2)
         oid, _, path = rest.partition("\t")
         entries[path] = Entry(mode, oid)

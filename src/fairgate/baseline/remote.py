@@ -53,9 +53,9 @@ class Connection:
     name = "the remote"
     _first_timeout: float | None = None
 
-    def __init__(self, remote: Remote, object_format: str, cancellation: Cancellation) -> None:
+    def __init__(self, checkout: Checkout, remote: Remote, cancellation: Cancellation) -> None:
+        self._checkout = checkout
         self._remote = remote
-        self._format = object_format
         self._cancellation = cancellation
         self._folder: str | None = None
         self._outage: GitError | None = None
@@ -95,21 +95,28 @@ class Connection:
         lease = f"--force-with-lease={ref}:{snapshot.commit or ''}"
         self._online(snapshot.git).run("push", "--no-follow-tags", lease, "store", f"{new}:{ref}")
 
+    def advice(self, error: GitError, access: str) -> str:
+        needed = f"\nThe workflow's job needs `contents: {access}` under `permissions:`."
+        return needed if error.refused and self._remote.token else ""
+
     def _fetch(self, git: Git, wanted: Iterable[str], *options: str) -> None:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--stdin", *options)
         self._read(git, "fetch", *options, "store", stdin="\n".join(wanted).encode())
 
     def _read(self, git: Git, *args: str, stdin: bytes = b"") -> str:
-        pauses = [] if self._first_timeout else list(RETRY_PAUSES)
+        is_optional = self._first_timeout is not None
+        pauses = [] if is_optional else list(RETRY_PAUSES)
         while not self._outage:
             online, self._first_timeout = self._online(git), None
             try:
                 return online.text(*args, stdin=stdin)
             except GitError as error:
-                if pauses and not _is_absence(error) and _PASSING_FAULT.search(str(error)):
+                if _is_absence(error):
+                    raise
+                if pauses and _PASSING_FAULT.search(str(error)):
                     git.pause(pauses.pop(0))
                     continue
-                if isinstance(error, GitTimeout):
+                if is_optional or isinstance(error, GitTimeout):
                     self._outage = error  # Waiting once is enough.
                 raise
         raise self._outage
@@ -137,27 +144,23 @@ class Connection:
         (folder / "HEAD").write_text("ref: refs/heads/main\n")
         (folder / "config").write_text(
             "[core]\nbare = true\nrepositoryFormatVersion = 1\n"
-            f"[extensions]\nobjectFormat = {self._format}\n"
+            f"[extensions]\nobjectFormat = {objects.object_format(self._checkout.head or '')}\n"
         )
-        return self._open(folder)
+        return replace(self._open(folder), cancellation=self._cancellation)
 
     def _open(self, folder: Path) -> Git:
         # The agent can write to $HOME, so the config there must not see the token. Ours stands in
         # for it, and lets root reach a remote on disk that another user owns.
         (folder / "global").write_text("[safe]\ndirectory = *\n")
         env = {"GIT_DIR": str(folder), "GIT_CONFIG_GLOBAL": str(folder / "global")}
-        return Git(Path(os.curdir), env, cancellation=self._cancellation)
+        return self._checkout.git.at(Path(os.curdir), **env)
 
 
 class Origin(Connection):
     """A clone's `origin`, reached as the user's own git would reach it."""
 
     name = "origin"
-
-    def __init__(self, checkout: Checkout, url: str, cancellation: Cancellation) -> None:
-        super().__init__(Remote(url), objects.object_format(checkout.head or ""), cancellation)
-        self._checkout = checkout
-        self._first_timeout = ORIGIN_TIMEOUT
+    _first_timeout = ORIGIN_TIMEOUT
 
     @cached_property
     def _access(self) -> Config:
@@ -173,7 +176,7 @@ class Origin(Connection):
 
     def _open(self, folder: Path) -> Git:
         # A relative URL starts at the clone's root.
-        return Git(self._checkout.root, {"GIT_DIR": str(folder)}, cancellation=self._cancellation)
+        return self._checkout.git.at(self._checkout.root, GIT_DIR=str(folder))
 
 
 def _is_absence(error: GitError) -> bool:

@@ -1,11 +1,10 @@
 """A place that holds commits and records. The user's own repository is one; a remote is another."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from fairgate.baseline import objects
-from fairgate.baseline.git import Git
+from fairgate.baseline.git import Git, GitError
 
 
 class Snapshot(NamedTuple):
@@ -34,6 +33,9 @@ class Source(Protocol):
     def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
         """Moves the ref to `new`. Raises `GitError` unless it was still at the snapshot."""
 
+    def advice(self, error: GitError, access: str) -> str:
+        """What to do about a refusal to `read` or `write`, as a further line or nothing."""
+
 
 class Clone:
     """The user's repository. Reading it changes nothing in it."""
@@ -59,9 +61,12 @@ class Clone:
     def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
         self._git.run("update-ref", ref, new, snapshot.commit or "")
 
+    def advice(self, error: GitError, access: str) -> str:
+        return ""
+
     def check_owner(self) -> None:
         """Git's own test, before we write to the repository or use its credential helpers."""
-        replace(self._git, env={}).run("rev-parse", "--git-dir")
+        self._git.at(self._git.folder).run("rev-parse", "--git-dir")
 
 
 def tips(listing: str) -> dict[str, str]:

@@ -43,15 +43,15 @@ class Store:
         self._clone = clone
         self._remote = remote
         self._sources: list[Source] = [source for source in (clone, remote) if source]
-        self._notes: dict[Source, Notes | GitError] = {}
-        self._commits: dict[str, tuple[Commit, objects.Tree]] = {}
+        self._notes: dict[Source, Notes | str] = {}
+        self._commits: dict[str, Commit] = {}
 
     @classmethod
     def local(cls, checkout: Checkout, ref: str, cancellation: Cancellation | None = None) -> Self:
         """The user's own repository, and `origin` when it can be reached."""
         cancellation = cancellation or Cancellation()
         url = next((url for key, url in checkout.settings if key == "remote.origin.url"), None)
-        origin = Origin(checkout, url, cancellation) if url else None
+        origin = Origin(checkout, Remote(url), cancellation) if url else None
         return cls(ref, checkout, Clone(checkout.git), origin)
 
     @classmethod
@@ -59,9 +59,9 @@ class Store:
         cls, checkout: Checkout, ref: str, remote: Remote, cancellation: Cancellation | None = None
     ) -> Self:
         """A remote alone. No record, history or setting comes from the checkout."""
-        object_format = objects.object_format(checkout.head or "")
-        connection = Connection(remote, object_format, cancellation or Cancellation())
-        return cls(ref, checkout, None, connection)
+        return cls(
+            ref, checkout, None, Connection(checkout, remote, cancellation or Cancellation())
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -131,85 +131,77 @@ class Store:
 
     def files(self, commit: str) -> Files:
         """Raises `JobError`, now or at a later read, if the commit cannot be reached."""
-        content, tree = self._commit(commit)
+        content = self._commit(commit)
 
         def read_blob(oid: str, limit: int, along: set[str]) -> bytes:
             with _failing(f"Commit {commit[:7]} could not be read"):
                 return content.blob(oid, limit, along)
 
-        return CommitFiles(tree, read_blob, self._checkout.root)
+        return CommitFiles(objects.tree(content.listing), read_blob, self._checkout.root)
 
     def changed_paths(self, commit: str) -> set[str]:
         """What differs between a commit and the checkout as it stands, untracked files included.
 
         A submodule that has moved is listed with a `/` at its end, which `matches` understands.
         """
-        checkout, (_, then) = self._checkout, self._commit(commit)
-        now = objects.tree(checkout.git, checkout.head) if checkout.head else {}
-        paths = {path for path, _ in then.items() ^ now.items()}.union(checkout.modified)
-        both = (*then.items(), *now.items())
-        submodules = {path for path, entry in both if entry.mode == objects.SUBMODULE}
-        return {path + "/" * (path in submodules) for path in paths}.union(checkout.untracked())
+        checkout = self._checkout
+        paths = {path + "/" * (checkout.root / path).is_dir() for path in checkout.modified}
+        if commit != checkout.head:
+            now = objects.listing(checkout.git, checkout.head) if checkout.head else ()
+            changed = objects.tree(set(self._commit(commit).listing).symmetric_difference(now))
+            paths.update(p + "/" * (e.mode == objects.SUBMODULE) for p, e in changed.items())
+        return paths.union(checkout.untracked())
 
-    def _commit(self, commit: str) -> tuple[Commit, objects.Tree]:
+    def _commit(self, commit: str) -> Commit:
         if commit not in self._commits:
-            content = Commit(self._sources, _checked(commit))
             with _failing(f"Commit {commit[:7]} could not be read"):
-                self._commits[commit] = content, content.tree()
+                self._commits[commit] = Commit(self._sources, _checked(commit))
         return self._commits[commit]
 
     def _walk(
         self, commit: str, start: int, batch: int, problems: list[str], warnings: list[str]
     ) -> Iterator[Baseline]:
         """The readable records from a distance on, downloaded `batch` at a time."""
-        shelves = self._open_notes(problems)
         walked = 0
         try:
-            for stretch in first_parents(self._sources, commit) if shelves else ():
-                noted = [
-                    (distance, ancestor)
-                    for distance, ancestor in enumerate(stretch, walked)
-                    if distance >= start and any(ancestor in notes for notes in shelves)
-                ]
-                walked += len(stretch)
-                for position, (distance, ancestor) in enumerate(noted):
-                    if position % batch == 0:
-                        wanted = [name for _, name in noted[position : position + batch]]
-                        for notes in shelves:
-                            notes.load(wanted)
-                    if record := _read(shelves, ancestor, warnings):
-                        yield Baseline(record, distance)
-                    elif len(warnings) >= _MOST_SKIPPED * batch:
+            for stretch in first_parents(self._sources, commit):
+                for distance, ancestor in enumerate(stretch, walked):
+                    if distance < start:
+                        continue
+                    # Lazily, so that a local record of the commit asked for needs no network.
+                    for notes in self._shelves(problems):
+                        if ancestor not in notes:
+                            continue
+                        if not notes.is_loaded(ancestor):
+                            ahead = (name for name in stretch[distance - walked :] if name in notes)
+                            notes.load(list(islice(ahead, batch)))
+                        try:
+                            yield Baseline(notes.record(ancestor), distance)
+                            break
+                        except Unreadable as error:
+                            warnings.append(f"{error}. It was skipped.")
+                    if len(warnings) >= _MOST_SKIPPED * batch:
                         return
+                if not any(notes.snapshot.commit for notes in self._shelves(problems)):
+                    return
+                walked += len(stretch)
         except GitError as error:
             problems.append(f"The history of {commit[:7]} could not be read: {error}")
 
-    def _open_notes(self, problems: list[str]) -> list[Notes]:
-        opened = []
+    def _shelves(self, problems: list[str]) -> Iterator[Notes]:
+        """The notes of each source that can be reached, the user's own first."""
         for source in self._sources:
             if source not in self._notes:
                 try:
                     self._notes[source] = Notes(source, self.ref)
                 except GitError as error:
-                    self._notes[source] = error
+                    problem = f"The baselines in {source.name} could not be reached: {error}"
+                    self._notes[source] = problem + source.advice(error, "read")
             notes = self._notes[source]
-            if isinstance(notes, GitError):
-                problem = f"The baselines in {source.name} could not be reached: {notes}"
-                hint = " A workflow's job needs `contents: read` under `permissions:`."
-                problems.append(problem + hint * (notes.refused and not self._clone))
-            elif notes.snapshot.commit:
-                opened.append(notes)
-        return opened
-
-
-def _read(shelves: Sequence[Notes], commit: str, warnings: list[str]) -> Record | None:
-    records = []
-    for notes in shelves:
-        try:
-            records.append(notes.record(commit) if commit in notes else None)
-        except Unreadable as error:
-            warnings.append(f"{error}. It was skipped.")
-    return _newest(records)
+            if isinstance(notes, Notes):
+                yield notes
+            elif notes not in problems:
+                problems.append(notes)
 
 
 def _newest(records: Sequence[Record | None]) -> Record | None:

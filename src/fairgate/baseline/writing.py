@@ -25,9 +25,7 @@ def write(source: Source, ref: str, commit: str, build: Build) -> Record:
         return _write(source, ref, commit, build)
     except GitError as error:
         message = f"The baseline was not stored in {ref} of {source.name}: {error}"
-        if error.refused:
-            message += "\nA workflow's record job needs `contents: write` under `permissions:`."
-        raise JobError(message) from None
+        raise JobError(message + source.advice(error, "write")) from None
 
 
 def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
