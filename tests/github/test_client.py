@@ -5,15 +5,17 @@ import random
 import pytest
 from support.fake_github import ANSWERED, BOT, FORK, REPOSITORY, FakeGitHub, Fault, Pull
 
-from fairgate.github.client import Check, Client, Forbidden, OpenPull
+from fairgate.github.client import Client, OpenPull
 from fairgate.github.events import Repository, Site, User, WorkflowRun
-from fairgate.github.retry import Retries, Undelivered
+from fairgate.github.posts import Check, Forbidden, Undelivered
+from fairgate.github.retry import Retries
 from fairgate.render import Annotation
 
 HEAD, NEWER = "a" * 40, "b" * 40
+KEY = "default"
 MARKER = "<!-- fairgate:default -->\n"
 NOTE = Annotation("evals.yml", 3, "failure", "refunds/late", "it failed")
-CHECK = Check(HEAD, "failure", "1 case fails", "summary", [NOTE])
+CHECK = Check("failure", "1 case fails", "summary", [NOTE])
 
 
 @pytest.fixture
@@ -30,10 +32,10 @@ def waits():
 
 @pytest.fixture
 def connect(github, waits):
-    def connect(token=None, key="default"):
+    def connect(token=None):
         site = Site(github.url, github.api_url, REPOSITORY, "77")
         retries = Retries(waits.append, lambda: 1000 + sum(waits))
-        return Client(site, token or github.token(), key, retries)
+        return Client(site, token or github.token(), retries)
 
     return connect
 
@@ -43,17 +45,17 @@ def bodies(github):
 
 
 def test_each_key_has_one_comment_that_is_edited_in_place(github, connect):
-    assert connect().keep_comment(1, HEAD, "one") == "created"
-    assert connect(key="default --> b").keep_comment(1, HEAD, "other") == "created"
-    assert connect().keep_comment(1, HEAD, "two") == "updated"
+    assert connect().keep_comment(KEY, 1, HEAD, "one") == "created"
+    assert connect().keep_comment("default --> b", 1, HEAD, "other") == "created"
+    assert connect().keep_comment(KEY, 1, HEAD, "two") == "updated"
     assert bodies(github) == [MARKER + "two", "<!-- fairgate:default%20--%3E%20b -->\nother"]
 
 
 def test_an_ordinary_run_makes_five_calls_that_name_their_version(github, connect):
     github.add_comment(1, BOT, MARKER + "old")
     client = connect()
-    client.keep_comment(1, HEAD, "new")
-    client.create_check(CHECK)
+    client.keep_comment(KEY, 1, HEAD, "new")
+    client.create_check(KEY, HEAD, CHECK)
     assert [call.method for call in github.calls] == ["GET", "GET", "GET", "PATCH", "POST"]
     assert {call.headers["X-GitHub-Api-Version"] for call in github.calls} == {"2022-11-28"}
 
@@ -64,14 +66,14 @@ def test_ours_is_found_past_the_first_page_and_a_persons_copy_is_left(github, co
     for body in theirs:
         github.add_comment(1, "reviewer", body)
     github.add_comment(1, login, MARKER + "old")
-    connect(github.token(login=login)).keep_comment(1, HEAD, "new")
+    connect(github.token(login=login)).keep_comment(KEY, 1, HEAD, "new")
     assert bodies(github) == [*theirs, MARKER + "new"]
 
 
 def test_of_two_that_raced_the_first_is_kept(github, connect):
     first = github.add_comment(1, BOT, MARKER + "a")
     github.add_comment(1, BOT, MARKER + "b")
-    connect().keep_comment(1, HEAD, "new")
+    connect().keep_comment(KEY, 1, HEAD, "new")
     assert github.comments == [first]
     assert first.body == MARKER + "new"
 
@@ -79,14 +81,14 @@ def test_of_two_that_raced_the_first_is_kept(github, connect):
 def test_one_deleted_meanwhile_is_posted_afresh(github, connect):
     github.add_comment(1, BOT, MARKER + "old")
     github.faults.append(Fault("PATCH", 404, message="Not Found", then=github.comments.clear))
-    assert connect().keep_comment(1, HEAD, "new") == "created"
+    assert connect().keep_comment(KEY, 1, HEAD, "new") == "created"
     assert bodies(github) == [MARKER + "new"]
 
 
 def test_without_news_a_comment_is_updated_but_not_created(github, connect):
-    assert connect().keep_comment(1, HEAD, "fine", create=False) == "not needed"
+    assert connect().keep_comment(KEY, 1, HEAD, "fine", create=False) == "not needed"
     github.add_comment(1, BOT, MARKER + "broken")
-    connect().keep_comment(1, HEAD, "fine", create=False)
+    connect().keep_comment(KEY, 1, HEAD, "fine", create=False)
     assert bodies(github) == [MARKER + "fine"]
 
 
@@ -97,7 +99,7 @@ def test_a_commit_pushed_while_we_wait_to_retry_keeps_its_comment(github, connec
         github.pulls[1].head_sha, comment.body = NEWER, MARKER + "newer"
 
     github.faults.append(Fault("PATCH", 502, then=newer_run))
-    assert connect().keep_comment(1, HEAD, "older") == "superseded"
+    assert connect().keep_comment(KEY, 1, HEAD, "older") == "superseded"
     assert bodies(github) == [MARKER + "newer"]
 
 
@@ -106,8 +108,8 @@ def test_a_commit_pushed_while_we_wait_to_retry_keeps_its_comment(github, connec
 def test_a_write_happens_once_whether_or_not_it_landed(github, connect, status, landed):
     github.faults += [Fault(f"POST .*{path}", status, landed=landed) for path in ["ments", "runs"]]
     client = connect()
-    client.keep_comment(1, HEAD, "text")
-    client.create_check(CHECK)
+    client.keep_comment(KEY, 1, HEAD, "text")
+    client.create_check(KEY, HEAD, CHECK)
     assert bodies(github) == [MARKER + "text"]
     assert [len(check["output"]["annotations"]) for check in github.checks] == [1]
 
@@ -120,15 +122,15 @@ def test_a_post_that_lands_after_we_looked_leaves_no_duplicate(github, connect):
         github.faults.append(Fault("GET .*/comments", ANSWERED, landed=True, then=lands_late))
 
     github.faults.append(Fault("POST", 504, then=unanswered))
-    connect().keep_comment(1, HEAD, "text")
+    connect().keep_comment(KEY, 1, HEAD, "text")
     assert [call.method for call in github.calls].count("POST") == 2
     assert bodies(github) == [MARKER + "text"]
 
 
 def test_an_earlier_check_of_the_same_run_is_not_taken_for_a_lost_one(github, connect):
-    connect().create_check(CHECK)
+    connect().create_check(KEY, HEAD, CHECK)
     github.faults.append(Fault("POST", 502))
-    connect().create_check(Check(HEAD, "success", "fine", "summary"))
+    connect().create_check(KEY, HEAD, Check("success", "fine", "summary"))
     assert [check["conclusion"] for check in github.checks] == ["failure", "success"]
 
 
@@ -146,7 +148,7 @@ def test_an_earlier_check_of_the_same_run_is_not_taken_for_a_lost_one(github, co
 )
 def test_waits_are_those_that_github_asks_for(github, connect, waits, fault, expected):
     github.faults.append(fault)
-    connect().create_check(CHECK)
+    connect().create_check(KEY, HEAD, CHECK)
     assert (waits, len(github.checks)) == (expected, 1)
 
 
@@ -154,9 +156,9 @@ def test_a_long_rate_limit_ends_all_calls_at_once(github, connect, waits):
     github.faults.append(Fault("", 429, headers={"Retry-After": "3600"}))
     client = connect()
     with pytest.raises(Undelivered, match=r"429.*no time to wait 3600 s"):
-        client.keep_comment(1, HEAD, "text")
+        client.keep_comment(KEY, 1, HEAD, "text")
     with pytest.raises(Undelivered, match="429"):
-        client.create_check(CHECK)
+        client.create_check(KEY, HEAD, CHECK)
     assert (waits, len(github.calls)) == ([], 1)
 
 
@@ -164,38 +166,38 @@ def test_a_long_rate_limit_ends_all_calls_at_once(github, connect, waits):
 def test_an_outage_gets_four_tries(github, connect, status, message):
     github.faults.append(Fault("", status, times=99))
     with pytest.raises(Undelivered, match=message):
-        connect().keep_comment(1, HEAD, "text")
+        connect().keep_comment(KEY, 1, HEAD, "text")
     assert len(github.calls) == 4
 
 
 def test_a_rate_limit_on_asking_who_we_are_is_not_taken_for_an_answer(github, connect):
     github.add_comment(1, "maintainer", MARKER + "old")
     github.faults.append(Fault("GET /user", 403, message="API rate limit exceeded for user"))
-    connect(github.token(login="maintainer")).keep_comment(1, HEAD, "new")
+    connect(github.token(login="maintainer")).keep_comment(KEY, 1, HEAD, "new")
     assert bodies(github) == [MARKER + "new"]
 
 
 def test_a_missing_permission_is_named_and_not_retried(github, connect, waits):
     client = connect(github.token(writes=[]))
     with pytest.raises(Forbidden, match="Add `pull-requests: write` under `permissions:`"):
-        client.keep_comment(1, HEAD, "text")
+        client.keep_comment(KEY, 1, HEAD, "text")
     with pytest.raises(Forbidden, match="Add `checks: write` under `permissions:`"):
-        client.create_check(CHECK)
+        client.create_check(KEY, HEAD, CHECK)
     assert waits == []
 
 
 def test_other_refusals_give_githubs_reason(github, connect):
     with pytest.raises(Undelivered, match=r"GitHub App.*Leave `github-token` at its default"):
-        connect(github.token(login="maintainer")).create_check(CHECK)
+        connect(github.token(login="maintainer")).create_check(KEY, HEAD, CHECK)
     with pytest.raises(Undelivered, match=r"401 \(Bad credentials\)"):
-        connect("expired").create_check(CHECK)
+        connect("expired").create_check(KEY, HEAD, CHECK)
     with pytest.raises(Undelivered, match=r"422 .*Body is too long"):
-        connect().keep_comment(1, HEAD, "é" * 40_000)
+        connect().keep_comment(KEY, 1, HEAD, "é" * 40_000)
 
 
 def test_a_check_is_created_complete_in_one_request(github, connect):
     long = Annotation("evals.yml", 3, "warning", "t" * 999, "é" * 99_999)
-    connect(key="api").create_check(Check(HEAD, "neutral", "title", "summary", [long] * 70))
+    connect().create_check("api", HEAD, Check("neutral", "title", "summary", [long] * 70))
     [check] = github.checks
     assert (check["name"], check["status"]) == ("fairgate (api)", "completed")
     assert check["details_url"] == f"{github.url}/acme/shop/actions/runs/77"
@@ -231,8 +233,8 @@ def test_no_mix_of_faults_makes_a_duplicate(github, connect):
         ]
         client = connect()
         try:
-            client.keep_comment(1, HEAD, "text")
-            client.create_check(CHECK)
+            client.keep_comment(KEY, 1, HEAD, "text")
+            client.create_check(KEY, HEAD, CHECK)
         except Undelivered:
             assert max(len(github.comments), len(github.checks)) <= 1
         else:

@@ -33,7 +33,7 @@ def examples(name):
 def test_githubs_example_pull_requests(event_from):
     for payload in examples("pull_request"):
         pull = payload["pull_request"]
-        gate = Gate(Target(pull["head"]["sha"], pull["number"]), pull["base"]["ref"])
+        gate = Gate(Target(pull["head"]["sha"], (pull["number"],)), pull["base"]["ref"])
         expected = gate if pull["state"] == "open" else Nothing("the pull request is closed")
         assert plan(event_from("pull_request", payload), Inputs()) == expected
 
@@ -72,7 +72,7 @@ def test_a_schedule_needs_nothing_from_its_event(event_from):
 def test_a_deleted_fork_and_long_commit_ids(event_from):
     head, base = {"ref": "x", "sha": "b" * 64, "repo": None}, {"ref": "main", "sha": "c" * 64}
     event = event_from("pull_request", {"pull_request": {"number": 7, "head": head, "base": base}})
-    assert plan(event, Inputs()).target == Target("b" * 64, 7)
+    assert plan(event, Inputs()).target == Target("b" * 64, (7,))
     assert event.read_only
 
 

@@ -22,8 +22,8 @@ def planned(name, ref="refs/heads/main", payload=EVERYTHING, **inputs):
 
 
 def test_a_pull_request_is_reported_on_its_head_and_its_stale_base_is_not_used():
-    assert planned("pull_request") == Gate(Target(HEAD, 7), "release/2", None)
-    assert planned("pull_request", mode="publish") == Publish(Target(HEAD, 7))
+    assert planned("pull_request") == Gate(Target(HEAD, (7,)), "release/2", None)
+    assert planned("pull_request", mode="publish") == Publish(Target(HEAD, (7,)))
 
 
 @pytest.mark.parametrize("name", ["push", "workflow_dispatch"])

@@ -13,33 +13,20 @@ from github.Issue import Issue
 from github.IssueComment import IssueComment
 
 from fairgate.github.events import Site, WorkflowRun
-from fairgate.github.retry import Refused, Retries, Undelivered
-from fairgate.model.report import Conclusion
+from fairgate.github.posts import Check, Forbidden, Undelivered
+from fairgate.github.retry import Refused, Retries
 from fairgate.model.values import shorten
 from fairgate.render import Annotation
 from fairgate.version import __version__
 
 T = TypeVar("T")
+Kept = Literal["created", "updated", "not needed", "superseded"]
 
-BODY_BYTES = 60_000
 MAX_ANNOTATIONS = 50
 """What one request takes. More would need updates, which append again when they are retried."""
 _API_VERSION = "2022-11-28"
 _TITLE_LENGTH = 255
 _MESSAGE_LENGTH = 4096
-
-
-class Forbidden(Undelivered):
-    """The token lacks a permission."""
-
-
-@dataclass(frozen=True, slots=True)
-class Check:
-    commit: str
-    conclusion: Conclusion
-    title: str
-    summary: str
-    annotations: Sequence[Annotation] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +36,11 @@ class OpenPull:
 
 
 class Client:
-    """Posts for one key. Every method raises `Undelivered` where GitHub would not do it."""
+    """Every method raises `Undelivered` where GitHub would not do it."""
 
-    def __init__(self, site: Site, token: str, key: str, retries: Retries | None = None) -> None:
+    def __init__(self, site: Site, token: str, retries: Retries | None = None) -> None:
         self._site = site
         self._retries = retries or Retries()
-        self._check_name = "fairgate" if key == "default" else f"fairgate ({key})"
-        # Quoted, so that no key can end the HTML comment.
-        self._marker = f"<!-- fairgate:{quote(key)} -->\n"
         self._github = Github(
             auth=Auth.Token(token),
             base_url=site.api_url,
@@ -71,22 +55,19 @@ class Client:
         )
         self._repository = self._github.get_repo(site.repository)
 
-    @property
-    def room(self) -> int:
-        """The bytes that a comment's text may take."""
-        return BODY_BYTES - len(self._marker)
-
     def keep_comment(
-        self, number: int, commit: str, text: str, *, create: bool = True
-    ) -> Literal["created", "updated", "not needed", "superseded"]:
+        self, key: str, number: int, commit: str, text: str, *, create: bool = True
+    ) -> Kept:
         """Make `text` our one comment on a pull request, if `commit` is still its head."""
         issue = self._repository.get_issue(number)
-        body = self._marker + text
+        # Quoted, so that no key can end the HTML comment.
+        marker = f"<!-- fairgate:{quote(key)} -->"
+        body = f"{marker}\n{text}"
         posts = 0
 
-        def attempt() -> Literal["created", "updated", "not needed", "superseded"]:
+        def attempt() -> Kept:
             nonlocal posts
-            ours = self._our_comments(issue)
+            ours = self._our_comments(issue, marker)
             if not ours and not create:
                 return "not needed"
             # GitHub has no conditional write, so this is asked last, and again after any wait.
@@ -99,12 +80,12 @@ class Client:
             issue.create_comment(body)
             if posts > 1:
                 # A post that went unanswered can land after we have looked for it.
-                _delete(self._our_comments(issue)[1:])
+                _delete(self._our_comments(issue, marker)[1:])
             return "created"
 
         return self._call(attempt, "pull-requests: write")
 
-    def create_check(self, check: Check) -> None:
+    def create_check(self, key: str, commit: str, check: Check) -> None:
         """Create it once, completed: one left in progress would outlive a job that dies."""
         identity = f"{self._site.run_id}/{self._site.run_attempt}/{secrets.token_hex(8)}"
         output: dict[str, Any] = {
@@ -117,12 +98,12 @@ class Client:
 
         def attempt() -> None:
             nonlocal sent
-            if sent and self._has_check(check.commit, identity):
+            if sent and self._has_check(key, commit, identity):
                 return
             sent = True
             self._repository.create_check_run(
-                self._check_name,
-                check.commit,
+                _check_name(key),
+                commit,
                 external_id=identity,
                 status="completed",
                 conclusion=check.conclusion,
@@ -132,10 +113,10 @@ class Client:
 
         self._call(attempt, "checks: write")
 
-    def checked_by(self, run: WorkflowRun) -> bool:
+    def checked_by(self, key: str, run: WorkflowRun) -> bool:
         """Whether that run could write after all, and created its own check."""
         prefix = f"{run.id}/{run.run_attempt}/"
-        return self._call(lambda: self._has_check(run.head_sha, prefix), "checks: write")
+        return self._call(lambda: self._has_check(key, run.head_sha, prefix), "checks: write")
 
     def pulls_of(self, run: WorkflowRun) -> list[OpenPull]:
         """The open pull requests whose head that run tested. Its event lists none for a fork."""
@@ -167,16 +148,16 @@ class Client:
                 raise Forbidden(f"{error}. Add `{permission}` under `permissions:`") from None
             raise
 
-    def _has_check(self, commit: str, prefix: str) -> bool:
-        found = self._repository.get_commit(commit).get_check_runs(self._check_name, filter="all")
+    def _has_check(self, key: str, commit: str, prefix: str) -> bool:
+        found = self._repository.get_commit(commit).get_check_runs(_check_name(key), filter="all")
         return any((check.external_id or "").startswith(prefix) for check in found)
 
-    def _our_comments(self, issue: Issue) -> list[IssueComment]:
+    def _our_comments(self, issue: Issue, marker: str) -> list[IssueComment]:
         """Oldest first. Anyone can write the marker, so the author must match too."""
         return [
             comment
             for comment in issue.get_comments()
-            if (comment.body or "").startswith(self._marker.rstrip())
+            if (comment.body or "").startswith(marker)
             and comment.user
             and (comment.user.login == self._login if self._login else comment.user.type == "Bot")
         ]
@@ -190,6 +171,10 @@ class Client:
             if error.status == 403 and "not accessible" in str(error.data).lower():
                 return None
             raise
+
+
+def _check_name(key: str) -> str:
+    return "fairgate" if key == "default" else f"fairgate ({key})"
 
 
 def _edit(comment: IssueComment, body: str) -> bool:

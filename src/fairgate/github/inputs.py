@@ -54,7 +54,7 @@ def read_inputs(environment: Mapping[str, str]) -> Inputs:
         manifest=text("manifest"),
         mode=choice("mode", _MODES) or "auto",
         key=text("key"),
-        shard=_shard(text("shard")),
+        shard=Shard.parse(shard) if (shard := text("shard")) else None,
         reports=text("reports"),
         record_branches=tuple(re.findall(r"[^\s,]+", text("record-branches") or "")),
         evals_from=choice("evals-from", _SIDES) or "head",
@@ -63,12 +63,3 @@ def read_inputs(environment: Mapping[str, str]) -> Inputs:
     if inputs.shard and inputs.mode in ("merge", "publish"):
         raise UsageError(f"the input `shard` does not go with `mode: {inputs.mode}`")
     return inputs
-
-
-def _shard(text: str | None) -> Shard | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,4}) */ *(\d{1,4})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise UsageError(f"the input `shard` is {text!r}: write I/N, from 1/N to N/N")
-    return Shard(int(match[1]), int(match[2]))

@@ -17,10 +17,10 @@ _EVENTS = ("pull_request", "merge_group", *_BRANCH_EVENTS, "workflow_run")
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """What is reported on: a commit gets the check run, and its pull request the comment."""
+    """What is reported on: a commit gets the check run, and its pull requests the comment."""
 
     commit: str
-    pull_request: int | None = None
+    pull_requests: Sequence[int] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,7 @@ def _before_merging(event: Event, inputs: Inputs) -> Gate | Nothing:
     pull = _part(event, event.payload.pull_request)
     if pull.state != "open":
         return Nothing("the pull request is closed")
-    return Gate(Target(pull.head.sha, pull.number), pull.base.ref)
+    return Gate(Target(pull.head.sha, (pull.number,)), pull.base.ref)
 
 
 def _on_branch(event: Event, inputs: Inputs) -> Gate | Record | Nothing:

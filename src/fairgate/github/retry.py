@@ -6,16 +6,14 @@ from typing import TypeVar
 
 from github import GithubException, RateLimitExceededException
 
+from fairgate.github.posts import Undelivered
+
 T = TypeVar("T")
 
 ATTEMPTS = 4
 PATIENCE_SECONDS = 120.0
 _FIRST_PAUSE = 0.5
 _RATE_LIMIT_PAUSE = 60.0
-
-
-class Undelivered(Exception):
-    """GitHub did not do what was asked. The message says why, and continues a sentence."""
 
 
 class Refused(Undelivered):
@@ -58,6 +56,10 @@ class Retries:
             except OSError as error:
                 # Every error of `requests` is one. Its text can quote the token's header.
                 self._problem = f"GitHub could not be reached ({type(error).__name__})"
+                asked = None
+            except Exception as error:
+                # PyGithub trusts a reply's shape, and a proxy's own page can come with a 200.
+                self._problem = f"GitHub's reply could not be read ({type(error).__name__})"
                 asked = None
             backoff = _FIRST_PAUSE * 2**number if number + 1 < ATTEMPTS else 0
             self._not_before = self._clock() + (backoff if asked is None else asked)
