@@ -210,6 +210,7 @@ def report(profile: Profile, scale: float, pool: ProcessPoolExecutor) -> bool:
     return met
 
 
+_CLI = (sys.executable, "-m", "fairgate")
 _AGENT = """\
 import json, os
 
@@ -222,7 +223,7 @@ def answer(case, context):
 
 
 def through_cli(
-    baseline: Sequence[Sequence[bool]], trials: Sequence[Sequence[bool]], suites: int
+    baseline: Sequence[Sequence[bool]], trials: Sequence[Sequence[bool]], suites: int, shards: int
 ) -> Result:
     """Record and gate in a scratch repository, with an agent that replays these trials."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -231,7 +232,7 @@ def through_cli(
 
         def call(*command: str) -> int:
             done = subprocess.run(command, cwd=repository, env=environment, capture_output=True)
-            if done.returncode > ("run" in command):
+            if done.returncode > ("run" in command or "merge" in command):
                 sys.exit(f"{' '.join(command)} failed:\n{done.stderr.decode()}")
             return done.returncode
 
@@ -252,9 +253,14 @@ def through_cli(
         call("git", "add", ".")
         call("git", "-c", "user.name=ci", "-c", "user.email=ci@example.com", "commit", "-m", "Base")
         script.write_text(json.dumps(baseline))
-        call(sys.executable, "-m", "fairgate", "record")
+        call(*_CLI, "record")
         script.write_text(json.dumps(trials))
-        code = call(sys.executable, "-m", "fairgate", "run", "--base", "main")
+        gate = ["run", "--base", "main"]
+        if shards:
+            for part in range(1, shards + 1):
+                call(*_CLI, *gate, "--shard", f"{part}/{shards}", "--out", f"shard-{part}")
+            gate = ["merge", *map(str, repository.glob("shard-*/report.json"))]
+        code = call(*_CLI, *gate)
         counts = json.loads((repository / ".fairgate/report.json").read_text())["counts"]
         return code == 1, counts["agent_runs"]
 
@@ -268,10 +274,10 @@ def compare_with_cli(profiles: Sequence[Profile], pulls: int) -> bool:
             baseline = trials_at(rates[0], RULES.baseline_trials, random)
             trials = trials_at(rates[1], 64, random)
             simulated = fairgate(baseline, lambda i, j, own=trials: own[i][j], scenario.suites)
-            real = through_cli(baseline, trials, scenario.suites)
-            print(
-                f"{profile.name:20}{scenario.name:22}simulated {simulated}, CLI {real}", flush=True
-            )
+            shards = random.choice([0, 3])
+            real = through_cli(baseline, trials, scenario.suites, shards)
+            label = f"{profile.name:20}{scenario.name:22}{'sharded' if shards else '':9}"
+            print(f"{label}simulated {simulated}, CLI {real}", flush=True)
             agreed += real == simulated
             done += 1
     print(f"The CLI agreed on red or not, and on the agent runs, in {agreed} of {pulls}.")

@@ -99,6 +99,8 @@ def _tail(terms: Sequence[_Term], start: float) -> float:
         low, high = (tilt, high) if mean < start else (low, tilt)
         newton = min(tilt + (start - mean) / max(variance, 1e-12), 2 * tilt)
         tilt = newton if low < newton < high else (low + high) / 2
+    if variance < 1e-9:  # At the very end of the range, only Chernoff's bound is left.
+        return exp(level - tilt * start)
     root = sqrt(2 * (tilt * mean - level))
     return erfc((root + log(tilt * sqrt(variance) / root) / root) / sqrt(2)) / 2
 

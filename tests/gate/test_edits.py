@@ -1,0 +1,239 @@
+"""Changes to the evals."""
+
+from dataclasses import replace
+
+import pytest
+
+from fairgate.gate import eval_changes
+from fairgate.model.evals import AssertionSpec, CaseSpec, EvalChange, Evals, Rules, SuiteSpec
+from fairgate.model.values import MISSING, fingerprint
+
+
+def check(kind="contains", *, name=None, required=True, strict=False, **settings):
+    return AssertionSpec(
+        name or kind, kind, fingerprint(kind, settings), required, strict, settings
+    )
+
+
+def case(id, *checks, input=None, expected=MISSING, options=None, timeout=30):
+    input, options = input or f"about {id}", options or {}
+    return CaseSpec(
+        id, fingerprint(input, expected, options), input, expected, options, timeout, checks
+    )
+
+
+def suite(*cases, name="s", agent=None, **rules):
+    return SuiteSpec(name, Rules(**rules), cases or [case("a")], agent or {})
+
+
+def between(base, head):
+    return eval_changes(
+        *(Evals(each if isinstance(each, list) else [each]) for each in (base, head))
+    )
+
+
+def brief(changes):
+    return [(each.kind, each.subject, each.before, each.after) for each in changes]
+
+
+def test_order_spelling_and_numbering_are_no_change():
+    one, two = check(value="x"), check(value="y", name="contains 2")
+    swapped = replace(two, name="contains"), replace(one, name="contains 2")
+    base = [
+        suite(case("a", one, two, expected={"n": 250, "m": 1}), case("b")),
+        suite(case("c"), name="t"),
+    ]
+    head = [base[1], suite(case("b"), case("a", *swapped, expected={"m": 1, "n": 250.0}))]
+    assert between(base, head) == []
+    assert eval_changes(Evals([], paths=["a", "b"]), Evals([], paths=["b", "a"])) == []
+
+
+def test_removals_come_first_and_additions_need_no_review():
+    base = [suite(case("a"), case("b"), case("c")), suite(case("d"), name="gone")]
+    head = [suite(case("e"), name="fresh"), suite(case("a"), case("f"))]
+    changes = between(base, head)
+    assert changes == [
+        EvalChange("suite_removed", "gone"),
+        EvalChange("case_removed", "s", ["b", "c"]),
+        EvalChange("added", "fresh"),
+        EvalChange("added", "s", ["f"]),
+    ]
+    assert [each.needs_review for each in changes] == [True, True, False, False]
+
+
+def test_replacing_every_case_does_not_remove_the_suite():
+    assert between(suite(case("a")), suite(case("b"))) == [
+        EvalChange("case_removed", "s", ["a"]),
+        EvalChange("added", "s", ["b"]),
+    ]
+
+
+def test_a_rename_hides_nothing():
+    base = suite(case("a", input="x"), case("b", expected=1), case("c"))
+    head = suite(
+        case("z", input="x"), case("b", expected=2), case("d"), name="t", policy="regression"
+    )
+    assert between(base, head) == [
+        EvalChange("case_removed", "t", ["c"]),
+        EvalChange("expected_changed", "t", ["b"], None, "1", "2"),
+        EvalChange("policy_changed", "t", (), "policy", "strict", "regression"),
+        EvalChange("added", "t", ["d"]),
+        EvalChange("renamed", "t", (), None, "s", "t"),
+        EvalChange("renamed", "t", ["z"], None, "a", "z"),
+    ]
+
+
+def test_a_suite_that_is_split_or_joined_is_renamed_once():
+    whole = [suite(case("a"), case("b"), case("c"))]
+    parts = [suite(case("a"), name="small"), suite(case("b"), case("c"), name="large")]
+    assert brief(between(whole, parts)) == [("renamed", None, "s", "large")]
+    assert brief(between(parts, whole)) == [("renamed", None, "large", "s")]
+
+
+def test_moving_a_case_under_a_softer_policy_is_listed():
+    base = suite(case("a"), case("b"))
+    head = [suite(case("a")), suite(case("b"), case("c"), name="soft", policy="regression")]
+    assert between(base, head) == [
+        EvalChange("policy_changed", "soft", ["b"], "policy", "strict", "regression"),
+        EvalChange("added", "soft", ["c"]),
+    ]
+
+
+def test_a_suite_that_is_dissolved_lists_the_cases_that_were_lost():
+    base = [suite(case("a")), suite(case("b"), case("c"), name="t")]
+    assert between(base, suite(case("a"), case("b"))) == [EvalChange("case_removed", "t", ["c"])]
+
+
+def test_one_change_stands_for_all_the_cases_that_it_touches():
+    base = suite(*(case(id, check(), expected=1) for id in "abc"))
+    every = suite(*(case(id, expected=2) for id in "abc"))
+    assert between(base, every) == [
+        EvalChange("assertion_removed", "s", (), "contains"),
+        EvalChange("expected_changed", "s", ["a", "b", "c"], None, "1", "2"),
+    ]
+    some = suite(case("a", expected=1), base.cases[1], case("c", expected=1))
+    assert between(base, some) == [EvalChange("assertion_removed", "s", ["a", "c"], "contains")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ({"expected": "1"}, {"expected": 1}, ("expected_changed", None, '"1"', "1")),
+        ({"expected": None}, {"expected": "null"}, ("expected_changed", None, "null", '"null"')),
+        ({"expected": None}, {}, ("expected_changed", None, "null", None)),
+        ({"input": "hard"}, {"input": "easy"}, ("case_edited", "input", "hard", "easy")),
+        ({}, {"options": {"a": 1}}, ("case_edited", "options", "{}", '{"a": 1}')),
+        ({}, {"timeout": 60.0}, ("loosened", "timeout", "30", "60")),
+        ({}, {"timeout": 0.5}, ("tightened", "timeout", "30", "0.5")),
+    ],
+)
+def test_edits_to_a_case(before, after, expected):
+    changes = between(suite(case("a", **before)), suite(case("a", **after)))
+    assert (brief(changes), changes[0].cases) == ([expected], ["a"])
+
+
+def test_an_edited_conversation_is_listed():
+    changes = between(suite(case("a")), suite(replace(case("a"), fingerprint="other turns")))
+    assert brief(changes) == [("case_edited", "conversation", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "expected"),
+    [
+        ("contains", {}, {"required": False}, ("made_advisory", None, None)),
+        ("contains", {"required": False}, {}, ("tightened", "advisory", "required")),
+        ("contains", {"strict": True}, {}, ("policy_changed", "strict", "regression")),
+        ("contains", {}, {"strict": True}, ("tightened", "regression", "strict")),
+        ("contains", {"value": "refund"}, {"value": "r"}, ("assertion_edited", "refund", "r")),
+        ("contains", {}, {"ignore_case": True}, ("assertion_edited", None, "ignore_case: true")),
+        ("equals", {"value": 1}, {"value": 2}, ("assertion_edited", "1", "2")),
+        ("max_cost", {"value": 1}, {"value": 2.5}, ("loosened", "1", "2.5")),
+        ("max_cost", {"value": 1}, {"value": 0}, ("tightened", "1", "0")),
+        ("max_cost", {"value": 1}, {}, ("assertion_edited", "1", None)),
+        ("judge", {"threshold": 0.7}, {"threshold": 0.5}, ("loosened", "0.7", "0.5")),
+        ("judge", {"threshold": 0.7}, {"threshold": 0.9}, ("tightened", "0.7", "0.9")),
+        ("judge", {"judge": "large"}, {"judge": "small"}, ("judge_changed", "large", "small")),
+        ("python", {"value": "a:b"}, {"value": "a:c"}, ("scorer_changed", "a:b", "a:c")),
+        ("python", {"scorer": "1f"}, {"scorer": "2e"}, ("scorer_changed", "1f", "2e")),
+    ],
+)
+def test_edits_to_an_assertion(kind, before, after, expected):
+    changes = between(*(suite(case("a", check(kind, **each))) for each in (before, after)))
+    assert brief(changes) == [(expected[0], kind, *expected[1:])]
+
+
+def test_the_assertion_that_went_is_the_one_named():
+    base = case("a", check(value="x"), check(value="y", name="contains 2"))
+    head = case("a", check(value="y", ignore_case=True), check("regex"))
+    assert brief(between(suite(base), suite(head))) == [
+        ("assertion_removed", "contains", None, None),
+        ("assertion_edited", "contains", None, "ignore_case: true"),
+        ("added", "regex", None, None),
+    ]
+
+
+def test_of_two_equal_assertions_removing_the_required_one_is_listed():
+    advisory = check(name="advice", required=False)
+    changes = between(suite(case("a", check(), advisory)), suite(case("a", advisory)))
+    assert brief(changes) == [("assertion_removed", "contains", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "tight", "loose"),
+    [
+        ("trials", 3, 1),
+        ("baseline_trials", 8, 2),
+        ("max_runs", None, 10),
+        ("min_graded", 0.9, 0),
+        ("min_pass_rate", 0.9, 0.5),
+        ("min_pass_rate", 0.9, None),
+        ("max_score_drop", 0.1, 0.2),
+        ("max_score_drop", 0, None),
+        ("details", "none", "full"),
+    ],
+)
+def test_which_way_a_suite_is_loosened(name, tight, loose):
+    a, b = (suite(policy="regression", **{name: each}) for each in (tight, loose))
+    assert [each[:2] for each in brief(between(a, b))] == [("loosened", name)]
+    assert [each[:2] for each in brief(between(b, a))] == [("tightened", name)]
+
+
+def test_settings_that_strict_does_not_use_are_no_change():
+    assert between(suite(), suite(baseline_trials=1, max_runs=1)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "tight", "loose"),
+    [
+        ("false_alarm", 0.01, 1e-9),
+        ("max_time", 60, None),
+        ("paths", None, ["a"]),
+        ("paths", ["a", "b"], ["a"]),
+    ],
+)
+def test_which_way_a_run_is_loosened(name, tight, loose):
+    a, b = (Evals([], **{name: each}) for each in (tight, loose))
+    assert [each[:2] for each in brief(eval_changes(a, b))] == [("loosened", name)]
+    assert [each[:2] for each in brief(eval_changes(b, a))] == [("tightened", name)]
+
+
+def test_hiding_the_agents_errors_is_listed():
+    changes = between(suite(agent={"errors": "fail"}), suite(agent={"errors": "ungraded"}))
+    assert changes == [EvalChange("policy_changed", "s", (), "errors", "fail", "ungraded")]
+
+
+@pytest.mark.parametrize("details", [("none", "none"), ("none", "full"), ("full", "none")])
+def test_details_none_on_either_side_gives_no_case_text(details):
+    def private(text, details):
+        checks = check(value=text), check("verify", value=[text]), check("regex", actual=text)
+        own = case("a", *checks, input=text, expected=text, options={"key": text})
+        return suite(own, details=details)
+
+    changes = between(private("secret one", details[0]), private("secret two", details[1]))
+    assert len(changes) >= 5
+    assert "secret" not in repr(changes)
+
+
+def test_values_are_left_whole_so_that_they_can_be_redacted():
+    [change] = between(suite(case("a", expected="x" * 9000)), suite(case("a", expected="y")))
+    assert change.before == "x" * 9000
