@@ -1,10 +1,10 @@
 """A baseline as it is stored: one record for each evaluated commit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from fairgate.model.errors import Cause
+from fairgate.model.items import Items
 from fairgate.model.run import ToolCall
 
 RECORD_FORMAT = 1
@@ -26,12 +26,12 @@ class RecordedCase:
     fingerprint: str
     outcomes: str
     """A letter for each trial: `p`, `f` or `u`."""
-    assertions: Sequence[RecordedAssertion] = ()
+    assertions: Items[RecordedAssertion] = ()
     cause: Cause | None = None
     """Why it was not graded at this commit, also when an older result is carried."""
     output: str | None = None
     """A redacted excerpt. Null under `details: none`."""
-    tool_calls: Sequence[ToolCall] | None = None
+    tool_calls: Items[ToolCall] | None = None
     """Names, shortened arguments and failures, with no results. Null under `details: none`."""
     latency_ms: float | None = None
     tokens: float | None = None
@@ -45,7 +45,7 @@ class RecordedCase:
 @dataclass(slots=True)
 class RecordedSuite:
     name: str
-    cases: Sequence[RecordedCase]
+    cases: Items[RecordedCase]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +63,8 @@ class Record:
     format: int
     commit: str
     recorded_at: datetime
-    suites: Sequence[RecordedSuite]
-    trend: Sequence[TrendPoint] = ()
+    suites: Items[RecordedSuite]
+    trend: Items[TrendPoint] = ()
     """Recent results up to this one, oldest first, so that one read is enough to draw them."""
 
 

@@ -1,13 +1,14 @@
 """A run's report. Its fields are those of `report.json`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from fairgate.model.errors import Cause, Source, UsageError
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange, Rules
+from fairgate.model.items import Items
 from fairgate.model.record import TrendPoint
 from fairgate.model.results import Outcome, Trial
 from fairgate.model.run import ToolCall, Usage
@@ -50,10 +51,10 @@ class BaseResult:
     """Graded trials."""
     cause: Cause | None = None
     carried_from: str | None = None
-    failed_assertions: Sequence[str] = ()
+    failed_assertions: Items[str] = ()
     """Those that failed there, by the names that they have here."""
     output: str | None = None
-    tool_calls: Sequence[ToolCall] | None = None
+    tool_calls: Items[ToolCall] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class CaseResult:
     """Under `regression`: why its failures could be neither blamed nor excused."""
     score: float | None = None
     base: BaseResult | None = None
-    advisory_changes: Sequence[AdvisoryChange] = ()
+    advisory_changes: Items[AdvisoryChange] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,8 +129,8 @@ class SuiteResult:
     verdict: Verdict = "ungraded"
     counts: Counts = field(default_factory=Counts)
     under_min_graded: bool = False
-    requirements: Sequence[Requirement] = ()
-    caveats: Sequence[str] = ()
+    requirements: Items[Requirement] = ()
+    caveats: Items[str] = ()
     """What this baseline is too thin to show, in fairgate's own words."""
     graded_score: float | None = None
     assertion_scores: Mapping[str, float | None] = field(default_factory=dict)
@@ -174,8 +175,8 @@ class Shard:
 class Selection:
     """What `--suite` and `--case` asked for."""
 
-    suites: Sequence[str] = ()
-    cases: Sequence[str] = ()
+    suites: Items[str] = ()
+    cases: Items[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,12 +222,12 @@ class Report:
     false_alarm: float = DEFAULT_FALSE_ALARM
     counts: Counts = field(default_factory=Counts)
     graded_score: float | None = None
-    eval_changes: Sequence[EvalChange] = ()
+    eval_changes: Items[EvalChange] = ()
     evals_from: Literal["head", "base"] = "head"
-    trend: Sequence[TrendPoint] = ()
-    warnings: Sequence[str] = ()
+    trend: Items[TrendPoint] = ()
+    warnings: Items[str] = ()
     """May quote the user's files, so they are shown as untrusted text."""
-    reporter_errors: Sequence[str] = ()
+    reporter_errors: Items[str] = ()
     suites: list[SuiteResult] = field(default_factory=list)
 
     @property

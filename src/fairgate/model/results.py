@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fairgate.model.errors import Cause
+from fairgate.model.items import Items
 from fairgate.model.run import ToolCall, Usage
 
 Outcome = Literal["pass", "fail", "ungraded"]
@@ -39,14 +40,14 @@ class Trial:
     message: str | None = None
     """Why it is ungraded."""
     output: Any = None
-    tool_calls: Sequence[ToolCall] = ()
+    tool_calls: Items[ToolCall] = ()
     usage: Usage | None = None
-    assertions: Sequence[AssertionResult] = ()
+    assertions: Items[AssertionResult] = ()
     """Empty when the run never ended. After an agent's error, the rest are left out too."""
     ran: bool = True
     """False when the agent was never called: it did not load, or the case was not reached."""
     trace_complete: bool = True
-    messages: Sequence[Any] = ()
+    messages: Items[Any] = ()
     turns: int = 1
     latency_ms: float | None = None
     ttft_ms: float | None = None
