@@ -11,7 +11,7 @@ import anyio
 from pydantic import Field
 
 from fairgate.agents.base import Agent, Argv, LoadFailure, Slot, register
-from fairgate.agents.record import is_record, read_reply
+from fairgate.agents.record import is_record, receive_reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -61,10 +61,10 @@ class _OneShotSlot(_CommandSlot):
         value = _parse(text)
         reply = value if isinstance(value, dict | list) else text
         if ended.code == 0:
-            run = read_reply(reply, self._agent)
+            run = await receive_reply(reply, self._agent, context)
         else:
             error = explain_failure(self._argv[0], ended.code, ended.stderr, self._resources)
-            run = read_reply(reply, self._agent)
+            run = await receive_reply(reply, self._agent, context)
             run.status, run.error, run.trace_complete = "error", run.error or error, False
         run.latency_ms = ended.ms
         return run
@@ -108,7 +108,7 @@ class _PersistentSlot(_CommandSlot):
             if isinstance(error, TooLarge):
                 raise Ungraded(f"`{self._argv[0]}` was stopped: {error}", "crash") from None
             raise
-        run = read_reply(reply, self._agent)
+        run = await receive_reply(reply, self._agent, context)
         run.latency_ms = round((answered - started) * 1000, 3)
         return run
 

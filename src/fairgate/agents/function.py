@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from fairgate.agents.base import Agent, Slot
-from fairgate.agents.record import read_reply
+from fairgate.agents.record import receive_reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -54,7 +54,7 @@ class _FunctionSlot(Slot):
         self._resources = resources
 
     async def run(self, input: Any, context: Context) -> Run:
-        return await read_call(self._call(input, context), self._agent)
+        return await read_call(self._call(input, context), self._agent, context)
 
     async def _call(self, input: Any, context: Context) -> Returned:
         # An agent that appends to its list of messages must not change the next trial's input.
@@ -77,7 +77,7 @@ class _FunctionSlot(Slot):
             raise Ungraded(f"the `{name}` mapper raised {error.summary}", "scorer") from None
 
 
-async def read_call(call: Awaitable[Returned], agent: Agent) -> Run:
+async def read_call(call: Awaitable[Returned], agent: Agent, context: Context) -> Run:
     """The run that a call to a Python agent amounts to."""
     try:
         returned = await call
@@ -91,7 +91,7 @@ async def read_call(call: Awaitable[Returned], agent: Agent) -> Run:
             trace_complete=False,
             latency_ms=error.ms,
         )
-    run = read_reply(returned.value, agent)
+    run = await receive_reply(returned.value, agent, context)
     run.latency_ms = returned.ms
     run.memory_kb = returned.memory_kb
     if run.ttft_ms is None:

@@ -1,5 +1,6 @@
 """A host application's own agent, run under the one identity that the host has verified."""
 
+import inspect
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,6 @@ from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text
-from fairgate.process.searching import searched
 from fairgate.resources import Resources
 from fairgate.worker.calling import Callee
 
@@ -83,8 +83,12 @@ class HarnessRun:
             self._observer.complete = False
 
 
-def _can_be_called(host: Any) -> Any:
-    return FunctionAgent(function=host).function
+def _takes_a_run(host: Any) -> Any:
+    try:
+        inspect.signature(Callee(host).function).bind("input", "run")
+    except TypeError:
+        raise ValueError("should be a `function(input, run)`, or have such a `run`") from None
+    return host
 
 
 class Harness(Agent):
@@ -92,7 +96,7 @@ class Harness(Agent):
 
     kind = "harness"
 
-    host: Annotated[Any, AfterValidator(_can_be_called)] = Field(
+    harness: Annotated[Any, AfterValidator(_takes_a_run)] = Field(
         kw_only=False, description="The host's configured agent."
     )
     user_id: Identity = Field(description="The user that the host has verified.")
@@ -102,11 +106,8 @@ class Harness(Agent):
         description="Bounds on the record of tool calls.",
     )
 
-    def __init__(self, host: Any, **settings: Any) -> None:
-        super().__init__(**{"host": host, **settings})
-
     def session_owner(self) -> object:
-        return getattr(self.host, "__self__", self.host)
+        return getattr(self.harness, "__self__", self.harness)
 
     def open_slot(self, resources: Resources) -> Slot:
         return _HarnessSlot(self, resources)
@@ -125,20 +126,21 @@ class Harness(Agent):
 class _HarnessSlot(Slot):
     def __init__(self, harness: Harness, resources: Resources) -> None:
         self._harness = harness
-        self._host = Callee(harness.host)
+        self._host = Callee(harness.harness).function
         self._resources = resources
 
     async def run(self, input: Any, context: Context) -> Run:
         harness, pattern = self._harness, self._harness.tool_error_pattern
         observer = _Observer(harness.trace, keeps_results=pattern is not None)
         run = await self._call_host(input, context, observer)
-        if not observer.calls and observer.complete:
+        if observer.complete and len(run.tool_calls) > len(observer.calls):
+            # The host's run record tells more than it observed.
+            observer = _Observer(harness.trace, keeps_results=pattern is not None)
             for call in run.tool_calls:
                 observer.add(call)
         # The copy is safe from whatever the host observes after the run.
         run.tool_calls = calls = observer.calls[:]
-        if pattern is not None:
-            await searched(lambda search: mark_errors(calls, pattern, search), context)
+        await mark_errors(calls, pattern, context)
         for call in calls:
             call.result = None
         run.trace_complete = run.trace_complete and observer.complete
@@ -150,9 +152,16 @@ class _HarnessSlot(Slot):
 
         def invoke(input: Any) -> Any:
             harness.admit(context.options)
-            identity = (harness.user_id, harness.tenant_id)
-            turn = (context.options.get("run_mode"), context.session, context.history)
-            return self._host([input], HarnessRun(*identity, *turn, context, observer))
+            run = HarnessRun(
+                harness.user_id,
+                harness.tenant_id,
+                context.options.get("run_mode"),
+                context.session,
+                context.history,
+                context,
+                observer,
+            )
+            return self._host(input, run)
 
         plain = FunctionAgent(function=invoke, output=_with_our_status)
         return await plain.open_slot(self._resources).run(input, context)
@@ -163,5 +172,6 @@ async def _with_our_status(reply: Any) -> Any:
     if status == "cancelled":
         raise Ungraded("the host cancelled the run", "cancelled")
     if isinstance(status, str) and status in _STATUSES:
-        return {"output": None, **reply, "status": _STATUSES[status]}
+        # A run that waits for input has still observed every call that it made.
+        return {"output": None, "trace_complete": True, **reply, "status": _STATUSES[status]}
     return reply

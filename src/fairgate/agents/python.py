@@ -61,7 +61,8 @@ class _WorkerSlot(Slot):
 
     async def run(self, input: Any, context: Context) -> Run:
         assert self._worker
-        return await read_call(self._worker.call(self._name, [input], context), self._agent)
+        call = self._worker.call(self._name, [input], context)
+        return await read_call(call, self._agent, context)
 
     def take_log(self) -> str:
         return self._worker.log.take() if self._worker else ""

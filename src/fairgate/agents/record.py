@@ -10,9 +10,6 @@ from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.fields import Fields, Malformed, amount, error_text, objects, read_usage
 from fairgate.model.run import Run, total_usage
-from fairgate.process.searching import Search, searched
-
-PATTERN_SECONDS = 1.0
 
 _DEFAULT_BOUNDS = TraceBounds.model_construct()
 _UNEXPLAINED = {"error": "the agent reported an error", "stopped": "the agent stopped early"}
@@ -25,38 +22,28 @@ def is_record(reply: Any) -> bool:
     )
 
 
+async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
+    """`read_reply`, and then the agent's `tool_error_pattern`, within the deadline."""
+    run = read_reply(reply, agent)
+    await mark_errors(run.tool_calls, agent.tool_error_pattern, context)
+    return run
+
+
 def read_reply(reply: Any, agent: Agent) -> Run:
     """Raises `Ungraded` if the agent says that it was unavailable."""
     if not is_record(reply):
         return Run(reply)
-    try:
-        return _read(reply, agent, Search(PATTERN_SECONDS))
-    except TimeoutError:
-        raise Ungraded("`tool_error_pattern` ran out of time", "timeout") from None
-
-
-async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
-    """`read_reply` for the event loop, which a slow `tool_error_pattern` must not hold up."""
-    if agent.tool_error_pattern is None or not is_record(reply):
-        return read_reply(reply, agent)
-    return await searched(lambda search: _read(reply, agent, search), context)
-
-
-def _read(record: Fields, agent: Agent, search: Search) -> Run:
-    if record.get("status") == "unavailable":
-        reason = error_text(record.get("error")) or "the agent reported that it is unavailable"
+    if reply.get("status") == "unavailable":
+        reason = error_text(reply.get("error")) or "the agent reported that it is unavailable"
         raise Ungraded(reason, "unavailable")
     try:
-        run = _read_record(record, agent.trace or _DEFAULT_BOUNDS)
+        return _read_record(reply, agent.trace or _DEFAULT_BOUNDS)
     except Malformed as problem:
         error = (
             f"the agent's run record is malformed: {problem}. "
             'If this object is the answer itself, reply {"output": <the object>}.'
         )
-        return Run(record.get("output"), "error", error, trace_complete=False, refused=True)
-    if agent.tool_error_pattern is not None:
-        mark_errors(run.tool_calls, agent.tool_error_pattern, search)
-    return run
+        return Run(reply.get("output"), "error", error, trace_complete=False, refused=True)
 
 
 def _read_record(record: Fields, bounds: TraceBounds) -> Run:

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Sequence
 
 from fairgate.model.calls import call_id, read_call, settle, tool_name
+from fairgate.model.case import Context
 from fairgate.model.fields import Fields, first
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text
-from fairgate.process.searching import Search
+from fairgate.process.searching import Search, searched
 
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
 
@@ -37,7 +38,9 @@ class Trace:
         id, name = call_id(fields), tool_name(fields)
         call = self._oldest(id, name) or (self._oldest(id, "") if id else None)
         if call is None and name:
+            # Only its result was reported, so its arguments are not known to be empty.
             call = self.call(fields, place)
+            call.arguments = call.arguments or None
         if call is None:
             # The result of a call that was not reported, so others may be missing too.
             self.complete = False
@@ -51,10 +54,17 @@ class Trace:
         return queue[0] if queue else None
 
 
-def mark_errors(calls: Sequence[ToolCall], pattern: str, search: Search) -> None:
-    for call in calls:
-        if not call.failed and call.result is not None:
-            call.failed = search(pattern, as_text(call.result))
+async def mark_errors(calls: Sequence[ToolCall], pattern: str | None, context: Context) -> None:
+    """Count a call as failed if its result matches the pattern."""
+    if pattern is None:
+        return
+
+    def mark(search: Search) -> None:
+        for call in calls:
+            if not call.failed and call.result is not None:
+                call.failed = search(pattern, as_text(call.result))
+
+    await searched(mark, context)
 
 
 def size_of(call: ToolCall) -> int:

@@ -45,6 +45,8 @@ def read_messages(messages: Any) -> Transcript:
             read.trace.round += 1
         elif role not in ("system", "developer"):
             _read_item(message, place, read)
+            if user_spoke:
+                read.output = ""
     return read
 
 
@@ -130,5 +132,7 @@ def read_events(events: Any) -> Transcript:
             read.usage.append(read_usage(fields.get("usage", fields), place))
         elif kind == "run_failed":
             read.failure = error_text(first(fields, "error", "message")) or "the run failed"
+        elif kind == "run_completed":
+            read.failure = None
     read.output = _without_thinking("".join(said), read)
     return read

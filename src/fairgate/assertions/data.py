@@ -27,8 +27,8 @@ class JsonMatch(OutputAssertion):
     )
 
     def check(self, expected: Any, actual: Any, grading: Grading) -> Grade:
-        if isinstance(actual, str) and (actual := parse_json(actual)) is MISSING:
-            return Grade(False, f"{self.subject} is not JSON")
+        if isinstance(text := actual, str) and (actual := parse_json(text)) is MISSING:
+            return _not_json(self.subject, text)
         wrong = not same(expected, actual) and differences(
             shape_of(expected, _PARTIAL, "expected"), shape_of(actual, _PARTIAL, "actual")
         )
@@ -52,10 +52,11 @@ class JsonSchema(OutputAssertion):
     def check(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
         if isinstance(actual, str) and not _allows_text(expected):
             parsed = parse_json(actual)
-            if parsed is not MISSING:
+            if self.actual is None and parsed is MISSING:
+                return _not_json(self.subject, actual)
+            # A selected field that holds "12" is text, and no number.
+            if self.actual is None or isinstance(parsed, dict | list):
                 actual = parsed
-            elif self.actual is None:
-                return Grade(False, "the output is not JSON")
 
         def validate(search: Search) -> Grade:
             if (problem := violation(expected, actual, search)) is None:
@@ -65,7 +66,12 @@ class JsonSchema(OutputAssertion):
         return searching(validate, grading.context)
 
 
+def _not_json(subject: str, text: str) -> Grade:
+    hint = ": it has a code fence" if "```" in text else ""
+    return Grade(False, f"{subject} is not JSON{hint}")
+
+
 def _allows_text(schema: dict[str, Any]) -> bool:
     """Whether text is itself the value to check, and not the JSON of one."""
     choices = schema.get("enum", [schema.get("const")])
-    return schema.get("type") == "string" or all(isinstance(choice, str) for choice in choices)
+    return "string" in schema.get("type", ()) or all(isinstance(each, str) for each in choices)

@@ -1,11 +1,13 @@
 """Assertions on how a run ended, and on what it took."""
 
 import math
+import re
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
+from fairgate.assertions.output import require_whole_trace
 from fairgate.model.errors import Ungraded
 from fairgate.model.fields import parsed_if_json
 from fairgate.model.run import Run
@@ -42,14 +44,21 @@ class ExpectError(Assertion):
         if run.refused:
             reason = grading.quote(run.error)
             return Grade(False, f"the error is not one that the agent raised: {reason}")
-        if isinstance(expected, str) and expected not in as_text(actual or ""):
-            feedback = f"the error does not contain `{grading.quote(expected)}`"
+        said = _without_frames(as_text(actual or ""))
+        if isinstance(expected, str) and expected not in said:
+            wanted, got = grading.quote(expected), grading.quote(said.partition("\n")[0])
+            feedback = f"the error does not contain `{wanted}`: it is `{got}`"
             return Grade(False, feedback, detail={"error": run.error})
         return Grade(True, "ended in the expected error")
 
 
+def _without_frames(error: str) -> str:
+    """A traceback quotes source lines, which may have the very words that were expected."""
+    return re.sub(r'(?m)^  File ".*\n(    .*\n)*', "", error)
+
+
 class _Limit(Assertion):
-    """An inclusive limit. The measurement goes in `detail`, so that like failures read alike."""
+    """An inclusive limit."""
 
     per_unit: ClassVar[int] = 1
     """How many units of the measurement make one of the limit."""
@@ -57,6 +66,7 @@ class _Limit(Assertion):
     unmeasured: ClassVar[str]
 
     def grade(self, expected: float, actual: Any, grading: Grading) -> Grade:
+        require_whole_trace(self, grading)
         if actual is None:
             return self.without_measurement(expected, grading)
         if isinstance(actual, bool) or not isinstance(actual, int | float):
@@ -67,7 +77,8 @@ class _Limit(Assertion):
         # Costs of 0.1 and 0.2 are within 0.3, though their sum in floating point is not.
         if actual <= limit or math.isclose(actual, limit, rel_tol=1e-12):
             return Grade(True, "is within the limit")
-        return Grade(False, self.exceeded.format(expected), detail={"measured": actual})
+        feedback = self.exceeded.format(actual / self.per_unit, expected)
+        return Grade(False, feedback, detail={"measured": actual})
 
     def without_measurement(self, limit: float, grading: Grading) -> Grade:
         problem = self.unmeasured if self.actual is None else "`actual` finds no measurement"
@@ -80,7 +91,7 @@ class MaxLatency(_Limit):
 
     kind: ClassVar[str] = "max_latency"
     per_unit = 1000
-    exceeded = "took longer than {:g} s"
+    exceeded = "took {:g} s, over the limit of {:g} s"
     unmeasured = "the run's latency was not measured"
 
     value: Duration = Field(default=BARE, kw_only=False, description="Such as `5s` or `800ms`.")
@@ -95,7 +106,7 @@ class MaxTtft(_Limit):
 
     kind: ClassVar[str] = "max_ttft"
     per_unit = 1000
-    exceeded = "the first token took longer than {:g} s"
+    exceeded = "the first token took {:g} s, over the limit of {:g} s"
     unmeasured = "time to first token was not measured: stream the reply, or report `ttft_ms`"
 
     value: Duration = Field(default=BARE, kw_only=False, description="Such as `1s` or `300ms`.")
@@ -112,7 +123,7 @@ class MaxTokens(_Limit):
     """The agent uses at most this many tokens, input and output together."""
 
     kind: ClassVar[str] = "max_tokens"
-    exceeded = "used more than {:,} tokens"
+    exceeded = "used {:,.0f} tokens, over the limit of {:,}"
     unmeasured = "the agent did not report both `usage.input_tokens` and `usage.output_tokens`"
 
     value: Annotated[PositiveCount, BeforeValidator(parsed_if_json)] = Field(
@@ -135,7 +146,7 @@ class MaxCost(_Limit):
     """The cost that the agent reports is at most this."""
 
     kind: ClassVar[str] = "max_cost"
-    exceeded = "cost more than {:g}"
+    exceeded = "cost {:g}, over the limit of {:g}"
     unmeasured = "the agent did not report `usage.cost`"
 
     value: Annotated[

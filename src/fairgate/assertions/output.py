@@ -18,8 +18,9 @@ class OutputAssertion(Assertion):
 
     def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
         if self.actual is not None:
-            if reads_partial_trace(self, grading) and not self.settled(expected, actual):
-                raise partial_trace(f"`{self.actual}` may not see every call")
+            # More calls can only add to what is selected, unless it is counted from the end.
+            if "[-" in str(self.actual) or not self.settled(expected, actual):
+                require_whole_trace(self, grading)
             if actual is None and not self.selected_null(expected, grading):
                 return found_nothing(self)
         return self.check(expected, actual, grading)
@@ -45,9 +46,11 @@ def found_nothing(assertion: Assertion) -> Grade:
     return Grade(False, f"`actual{selector}` finds nothing in the run")
 
 
-def reads_partial_trace(assertion: Assertion, grading: Grading) -> bool:
+def require_whole_trace(assertion: Assertion, grading: Grading) -> None:
+    """Raises `Ungraded` if `actual` reads tool calls, and some may be missing."""
     selector = assertion.actual
-    return not grading.run.trace_complete and isinstance(selector, str) and "tool_calls" in selector
+    if not grading.run.trace_complete and isinstance(selector, str) and "tool_calls" in selector:
+        raise partial_trace(f"`{selector}` may not see every call")
 
 
 def partial_trace(doubt: str) -> Ungraded:

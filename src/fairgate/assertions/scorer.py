@@ -1,7 +1,7 @@
 """The user's own scoring function."""
 
-import ast
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -9,10 +9,10 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
+from fairgate.assertions.sources import source_digest
 from fairgate.model.errors import Ungraded
-from fairgate.model.run import Run
 from fairgate.model.settings import Function, ImportPath
-from fairgate.model.values import MISSING, fingerprint
+from fairgate.model.values import MISSING
 from fairgate.process import functions
 from fairgate.resources import Resources
 
@@ -48,7 +48,10 @@ class Scorer(Scored):
         await functions.preload(self.value, resources, self.interpreter)
 
     async def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade:
-        arguments = [grading.case, with_output(grading.run, actual)]
+        case = grading.case
+        if case.expected is MISSING:
+            case = replace(case, expected=None)
+        arguments = [case, replace(grading.run, output=actual)]
         try:
             answer = await functions.call(
                 self.value,
@@ -65,13 +68,6 @@ class Scorer(Scored):
             return read_score(answer, self.pass_mark)
         except ValueError as error:
             raise Ungraded(f"the scorer returned {grading.quote(answer)}: {error}") from None
-
-
-def with_output(run: Run, output: Any) -> Run:
-    """The run with what `actual` selected as its output."""
-    if output is run.output:
-        return run
-    return Run(**{name: getattr(run, name) for name in Run.__slots__} | {"output": output})
 
 
 def read_score(answer: Any, threshold: float) -> Grade:
@@ -102,48 +98,3 @@ def read_score(answer: Any, threshold: float) -> Grade:
     verdict = "the scorer failed it" if passed is False else f"scored {score:g}"
     passes = score >= threshold and passed is not False
     return Grade(passes, feedback or verdict, score, answer.get("detail"))
-
-
-def source_digest(target: str, suite: Inherited) -> str | None:
-    """A digest of a function and of what it uses from its own module.
-
-    The whole file would not do: the agent may live there too, and an edit to the agent would
-    then pass for an edit to the evals. Comments and layout do not count.
-    """
-    module, _, name = target.partition(":")
-    stem = module.replace(".", "/")
-    places = (f"{root}{stem}{end}" for root in ("", "src/") for end in (".py", "/__init__.py"))
-    source = next((text for place in places if (text := suite.read_file(place))), None)
-    if source is None:
-        return None
-    try:
-        statements = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError):
-        return fingerprint(source.decode(errors="replace"))
-    wanted, used = [name.partition(".")[0]], set[int]()
-    for needed in wanted:
-        for index, statement in enumerate(statements):
-            if index not in used and needed in _defined_by(statement):
-                used.add(index)
-                names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-                wanted += sorted(names.difference(wanted))
-    return fingerprint([_shape(statements[index]) for index in sorted(used)])
-
-
-def _defined_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return {statement.name}
-    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        return set()
-    nodes = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-    return {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
-
-
-def _shape(node: Any) -> Any:
-    """Unlike `ast.dump`, the same in every Python version, since empty fields are left out."""
-    if isinstance(node, ast.Constant):
-        return repr(node.value)
-    if isinstance(node, ast.AST):
-        fields = {name: _shape(value) for name, value in ast.iter_fields(node) if value}
-        return [type(node).__name__, fields]
-    return [_shape(item) for item in node] if isinstance(node, list) else node

@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
 from fairgate.assertions.output import OutputAssertion
-from fairgate.assertions.scorer import source_digest
+from fairgate.assertions.sources import source_digest
 from fairgate.llm.models import OpenAI, OpenAIChoice, with_identity
 from fairgate.llm.outage import watching
 from fairgate.model.errors import Ungraded

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
-from fairgate.assertions.output import found_nothing, listed, partial_trace
+from fairgate.assertions.output import found_nothing, listed, partial_trace, require_whole_trace
 from fairgate.model.calls import read_call
 from fairgate.model.fields import Malformed, parsed_if_json
 from fairgate.model.run import Run, ToolCall
@@ -47,6 +47,8 @@ class ToolAssertion(Assertion):
     def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade:
         if self.actual is None:
             return self.check(expected, actual, grading)
+        if actual is None or "[-" in str(self.actual):
+            require_whole_trace(self, grading)
         if actual is None:
             return found_nothing(self)
         items = actual if isinstance(actual, list | tuple) else [actual]
@@ -60,9 +62,14 @@ class ToolAssertion(Assertion):
 def _as_call(item: Any, place: str) -> ToolCall:
     if isinstance(item, ToolCall):
         return item
-    if isinstance(item, str | dict):
-        return read_call({"name": item} if isinstance(item, str) else item, place)
-    raise Malformed(place, "a call or a tool's name")
+    if isinstance(item, str):
+        return ToolCall(item)
+    if not isinstance(item, dict):
+        raise Malformed(place, "a call or a tool's name")
+    call = read_call(item, place)
+    if item.get("arguments", {}) is None:  # They were not kept, which differs from none given.
+        call.arguments = None
+    return call
 
 
 @register
@@ -87,6 +94,8 @@ class ToolsCalled(ToolAssertion):
             problems.append(f"{_were(never, grading)} never called")
         if in_vain := [name for name in missing if name in tried]:
             problems.append(f"{_were(in_vain, grading)} called but never succeeded")
+        if not grading.run.tool_calls and self.actual is None:
+            problems.append("the agent reported no tool calls at all")
         return Grade(False, "; ".join(problems), 1 - len(missing) / len(names))
 
 
@@ -124,7 +133,8 @@ class MaxToolCalls(ToolAssertion):
 
     def check(self, expected: int, calls: Calls, grading: Grading) -> Grade:
         if (count := len(counted(calls, self.mode))) > expected:
-            feedback = f"made more tool calls than the limit of {expected:,}"
+            made = "1 tool call" if count == 1 else f"{count:,} tool calls"
+            feedback = f"made {made}, over the limit of {expected:,}"
             return Grade(False, feedback, detail={"measured": count})
         if not grading.run.trace_complete:
             raise partial_trace("the calls cannot be counted")
@@ -147,6 +157,9 @@ class ToolsSucceeded(ToolAssertion):
                 problems.append(f"{listed(broken, grading)} failed")
             if denied := sorted({call.name for call in failed if call.denied}):
                 problems.append(f"{_were(denied, grading)} denied")
+            if said := failed[0].error or failed[0].result:
+                which = "it" if len(failed) == 1 else "the first"
+                problems.append(f"{which} said `{grading.quote(said)}`")
             answered = sum(call.failed or not call.pending for call in calls)
             return Grade(False, "; ".join(problems), 1 - len(failed) / answered)
         if not grading.run.trace_complete:

@@ -1,13 +1,13 @@
 """A command that checks what a run really did."""
 
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited, register
-from fairgate.assertions.scorer import with_output
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Text
 from fairgate.model.values import MISSING, fingerprint
@@ -36,7 +36,7 @@ class Verify(Assertion):
         return self.replace(scorer=fingerprint(sources)) if sources else self
 
     async def grade(self, expected: list[str], actual: Any, grading: Grading) -> Grade:
-        run = with_output(grading.run, actual)
+        run = replace(grading.run, output=actual)
         stdin = json.dumps({"case": grading.case.as_json(), "run": run.as_json()}, default=str)
         try:
             ended = await Command(expected, grading.context, grading.resources).communicate(stdin)

@@ -1,1 +1,1 @@
-"""One module for each framework, with `take_turn` and `to_record`."""
+"""Each framework has a module here, with `take_turn` and `to_record`."""

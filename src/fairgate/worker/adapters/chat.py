@@ -5,28 +5,38 @@ from __future__ import annotations
 import json
 from typing import Any
 
-AWAITING = {"status": "stopped", "error": "the agent is waiting for approval or for input"}
+from ..faults import describe
+
+Message = dict[str, Any]
+Record = dict[str, Any]
+Turn = tuple[Record, Any]
+"""A turn's run record, and what the session's next turn starts from."""
+
+AWAITING = {
+    "status": "stopped",
+    "error": "the agent is waiting for approval or for input",
+    "trace_complete": True,
+}
 
 
-def as_prompt(input: Any) -> str:
-    return input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
-
-
-def as_messages(input: Any) -> list[dict[str, Any]]:
+def as_messages(input: Any) -> list[Message]:
     """A case's input may be chat messages, the parts of one message, or anything else."""
     if isinstance(input, list) and input and all(isinstance(item, dict) for item in input):
         if all("role" in item for item in input):
             return [dict(item) for item in input]
         if all("type" in item for item in input):
             return [{"role": "user", "content": input}]
-    return [{"role": "user", "content": as_prompt(input)}]
+    text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
+    return [{"role": "user", "content": text}]
 
 
-def call(id: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def call(id: Any, name: Any, arguments: Any) -> Message:
+    function = {"name": name, "arguments": arguments}
+    tool_call = {"id": id, "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [tool_call]}
 
 
-def result(id: Any, name: Any, content: Any, status: str) -> dict[str, Any]:
+def result(id: Any, name: Any, content: Any, status: str) -> Message:
     """`status` is `success`, `error` or `denied`."""
     return {"role": "tool", "tool_call_id": id, "name": name, "content": content, "status": status}
 
@@ -36,3 +46,12 @@ def usage(input_tokens: int, output_tokens: int) -> dict[str, Any]:
     if not input_tokens and not output_tokens:
         return {}
     return {"input_tokens": input_tokens, "output_tokens": output_tokens}
+
+
+def failed(error: Exception, messages: list[Message]) -> Turn:
+    """A run that raised, with the calls made until then. An outage is raised again instead."""
+    fault = describe(error)
+    if fault["cause"]:
+        raise error
+    said = f"{fault['summary']}\n{fault['traceback']}"
+    return {"status": "error", "error": said, "messages": messages}, None

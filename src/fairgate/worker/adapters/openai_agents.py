@@ -18,63 +18,84 @@ _FAILED = (
     r"An error occurred while (running the tool|parsing tool arguments)"
     r"|Tool '[^']*' (not found|timed out after)"
 )
-_DENIED = "Tool execution was not approved."
+_NOT_APPROVED = "Tool execution was not approved."
 
 _raised: ContextVar[set[str]] = ContextVar("raised")
 
 
-async def take_turn(agent: Any, input: Any, history: Any) -> tuple[dict[str, Any], Any]:
+async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: Any) -> chat.Turn:
     sdk = sys.modules["agents"]
     raised: set[str] = set()
     _raised.set(raised)
     # After a handoff, the conversation stays with the agent that took it over.
-    speaker, earlier = history or (agent, [])
-    result = await sdk.Runner.run(
-        speaker,
-        [*earlier, *chat.as_messages(input)],
-        hooks=_hooks(),
-        run_config=sdk.RunConfig(tracing_disabled=True),
-    )
+    speaker, earlier = kept or (agent, [])
+    items = [*earlier, *map(_as_item, [*replayed, *chat.as_messages(input)])]
+    untraced = sdk.RunConfig(tracing_disabled=True)
+    try:
+        result = await sdk.Runner.run(speaker, items, hooks=_hooks(), run_config=untraced)
+    except Exception as error:
+        until_then = getattr(error, "run_data", None)
+        return chat.failed(error, _messages(until_then, raised) if until_then else [])
     return to_record(result, raised), (result.last_agent, result.to_input_list())
 
 
-def to_record(result: Any, raised: Collection[str] = ()) -> dict[str, Any]:
-    messages = [
-        _answer(item, raised) if item.type in _ANSWERED else item.to_input_item()
-        for item in result.new_items
-        if item.type in _SAID + _ANSWERED
-    ]
+def to_record(result: Any, raised: Collection[str] = ()) -> chat.Record:
     used = result.context_wrapper.usage
+    counted = len(used.request_usage_entries) >= used.requests
     record = {
         "output": result.final_output,
-        "messages": messages,
-        "usage": chat.usage(used.input_tokens, used.output_tokens),
+        "messages": _messages(result, raised),
+        "usage": chat.usage(used.input_tokens, used.output_tokens) if counted else {},
     }
-    if getattr(result, "interruptions", None):
-        record.update(chat.AWAITING, trace_complete=True)
+    if result.interruptions:
+        record.update(chat.AWAITING)
     elif not getattr(result, "is_complete", True):
         record.update(status="stopped", error="the streamed result was not read to its end")
     return record
 
 
-def _answer(item: Any, raised: Collection[str]) -> dict[str, Any]:
+def _as_item(message: chat.Message) -> chat.Message:
+    """The Responses API has its own names for the parts of a chat message."""
+    if message["role"] == "assistant" or not isinstance(message.get("content"), list):
+        return message
+    return {**message, "content": [_as_part(part) for part in message["content"]]}
+
+
+def _as_part(part: dict[str, Any]) -> dict[str, Any]:
+    if part["type"] == "image_url":
+        return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+    return {**part, "type": "input_text"} if part["type"] == "text" else part
+
+
+def _messages(result: Any, raised: Collection[str]) -> list[chat.Message]:
+    guardrails = getattr(result, "tool_input_guardrail_results", ())
+    denials = {_NOT_APPROVED, *(each.output.behavior.get("message") for each in guardrails)}
+    return [
+        _answer(item, raised, denials) if item.type in _ANSWERED else item.to_input_item()
+        for item in result.new_items
+        if item.type in _SAID + _ANSWERED
+    ]
+
+
+def _answer(item: Any, raised: Collection[str], denials: Collection[str]) -> chat.Message:
     sent = item.raw_item if isinstance(item.raw_item, dict) else item.to_input_item()
     # What was sent is `str()` of the value, in which a failure envelope is no longer JSON.
     value = getattr(item, "output", sent.get("output"))
     text = value if isinstance(value, str) else ""
     failed = sent.get("call_id") in raised or sent.get("status") == "failed"
     status = "error" if failed or re.match(_FAILED, text) else "success"
-    return chat.result(sent.get("call_id"), None, value, "denied" if text == _DENIED else status)
+    return chat.result(sent.get("call_id"), None, value, "denied" if text in denials else status)
 
 
 @cache
 def _hooks() -> Any:
-    """A tool's own `failure_error_function` may word an error in any way, so watch it be called."""
+    """A tool's own error functions may word an error in any way, so watch them be called."""
 
     async def on_tool_start(context: Any, agent: Any, tool: Any) -> None:
-        handler = getattr(tool, "_failure_error_function", None)
-        if callable(handler) and getattr(handler, "func", None) is not _note_failure:
-            tool._failure_error_function = partial(_note_failure, handler)
+        for name in ("_failure_error_function", "timeout_error_function"):
+            handler = getattr(tool, name, None)
+            if callable(handler) and getattr(handler, "func", None) is not _note_failure:
+                setattr(tool, name, partial(_note_failure, handler))
 
     hooks = sys.modules["agents"].RunHooks()
     hooks.on_tool_start = on_tool_start

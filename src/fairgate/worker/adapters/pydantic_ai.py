@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import chat
@@ -10,52 +11,84 @@ from . import chat
 _STATUSES = {"success": "success", "denied": "denied"}
 
 
-async def take_turn(agent: Any, input: Any, history: Any) -> tuple[dict[str, Any], Any]:
-    result = await agent.run(chat.as_prompt(input), message_history=history)
+async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: Any) -> chat.Turn:
+    sdk = sys.modules["pydantic_ai"]
+    *earlier, last = [*replayed, *chat.as_messages(input)]
+    history = [*(kept or ()), *(_as_model_message(message, sdk) for message in earlier)]
+    if earlier and not kept:
+        # An agent adds its system prompt only where there is no history.
+        history.insert(0, sdk.ModelRequest(await agent.system_prompt_parts()))
+    with sdk.capture_run_messages() as exchanged:
+        try:
+            result = await agent.run(_as_prompt(last["content"], sdk), message_history=history)
+        except Exception as error:
+            latest = [each for each in exchanged if each.run_id == exchanged[-1].run_id]
+            return chat.failed(error, _messages(latest, None))
     return to_record(result), result.all_messages()
 
 
-def to_record(result: Any) -> dict[str, Any]:
-    # A structured answer travels as a call of an output tool, which is none of the agent's tools.
-    output_tool = getattr(result, "_output_tool_name", None)
-    messages = [
-        message
-        for exchanged in result.new_messages()
-        for part in exchanged.parts
-        if not _is_output(getattr(part, "tool_name", None), output_tool)
-        for message in _messages(part)
-    ]
-    record = {"output": result.output, "messages": messages, "usage": _usage(result)}
+def to_record(result: Any) -> chat.Record:
+    messages = _messages(result.new_messages(), getattr(result, "_output_tool_name", None))
+    record = {"output": result.output, "messages": messages, "usage": _usage(result.usage)}
     if type(result.output).__name__ == "DeferredToolRequests":
-        record.update(chat.AWAITING, output="", trace_complete=True)
+        record.update(chat.AWAITING, output="")
     return record
 
 
-def _is_output(tool: str | None, output_tool: str | None) -> bool:
+def _as_model_message(message: chat.Message, sdk: Any) -> Any:
+    content = message["content"]
+    if message["role"] == "assistant":
+        return sdk.ModelResponse([sdk.TextPart(content)])
+    if message["role"] in ("system", "developer"):
+        return sdk.ModelRequest([sdk.SystemPromptPart(content)])
+    return sdk.ModelRequest([sdk.UserPromptPart(_as_prompt(content, sdk))])
+
+
+def _as_prompt(content: Any, sdk: Any) -> Any:
+    if isinstance(content, str):
+        return content
+    prompt = []
+    for part in content:
+        if part["type"] == "text":
+            prompt.append(part["text"])
+        elif part["type"] == "image_url":
+            url = part["image_url"]["url"]
+            is_inline = url.startswith("data:")
+            prompt.append(sdk.BinaryContent.from_data_uri(url) if is_inline else sdk.ImageUrl(url))
+        else:
+            prompt.append(chat.as_messages(part)[0]["content"])
+    return prompt
+
+
+def _messages(exchanged: Sequence[Any], output_tool: str | None) -> list[chat.Message]:
+    parts = [part for each in exchanged for part in each.parts]
+    return [each for part in parts if not _is_output(part, output_tool) for each in _read(part)]
+
+
+def _is_output(part: Any, output_tool: str | None) -> bool:
+    """A structured answer travels as a call of an output tool, which is none of the agent's."""
+    tool = getattr(part, "tool_name", None)
     return tool is not None and (tool == output_tool or tool.startswith("final_result"))
 
 
-def _messages(part: Any) -> Iterator[dict[str, Any]]:
+def _read(part: Any) -> Iterator[chat.Message]:
     kind = part.part_kind
     if kind == "user-prompt":
-        yield {"role": "user", "content": str(part.content)}
+        items = [part.content] if isinstance(part.content, str) else part.content
+        yield {"role": "user", "content": " ".join(i for i in items if isinstance(i, str))}
     elif kind == "text":
         yield {"role": "assistant", "content": part.content}
     elif kind.endswith("tool-call"):
-        call = chat.call(part.tool_call_id, part.tool_name, part.args)
-        yield {"role": "assistant", "content": None, "tool_calls": [call]}
-    elif kind.endswith("tool-return"):
-        outcome = getattr(part, "outcome", "success")
-        if outcome != "skipped":
-            status = _STATUSES.get(outcome, "error")
-            yield chat.result(part.tool_call_id, part.tool_name, part.content, status)
+        yield chat.call(part.tool_call_id, part.tool_name, part.args)
+    elif kind.endswith("tool-return") and part.outcome != "skipped":
+        status = _STATUSES.get(part.outcome, "error")
+        yield chat.result(part.tool_call_id, part.tool_name, part.content, status)
     elif kind == "retry-prompt" and part.tool_name:
         yield chat.result(part.tool_call_id, part.tool_name, part.content, "error")
 
 
-def _usage(result: Any) -> dict[str, Any]:
-    used = result.usage
-    if not hasattr(used, "input_tokens"):  # A method, before version 2.
+def _usage(used: Any) -> dict[str, Any]:
+    if callable(used):  # It is a method before version 2.
         used = used()
     if getattr(used, "unmeasured_requests", 0):
         return {}
