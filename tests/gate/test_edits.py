@@ -132,6 +132,19 @@ def test_edits_to_a_case(before, after, expected):
     assert (brief(changes), changes[0].cases) == ([expected], ["a"])
 
 
+def test_a_changed_session_is_listed():
+    changes = between(suite(replace(case("a"), session="talk")), suite(case("a")))
+    assert brief(changes) == [("case_edited", "session", "talk", None)]
+
+
+@pytest.mark.parametrize(("kind", "listed"), [("python", 1), ("verify", 1), ("contains", 0)])
+def test_metadata_matters_where_a_scorer_can_read_it(kind, listed):
+    base, head = (suite(replace(case("a", check(kind)), metadata={"n": n})) for n in (1, 2))
+    assert (
+        brief(between(base, head)) == [("case_edited", "metadata", '{"n": 1}', '{"n": 2}')] * listed
+    )
+
+
 def test_an_edited_conversation_is_listed():
     changes = between(suite(case("a")), suite(replace(case("a"), fingerprint="other turns")))
     assert brief(changes) == [("case_edited", "conversation", None, None)]

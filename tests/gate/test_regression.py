@@ -504,6 +504,11 @@ def test_a_recording_says_what_regressed_from_the_trials_in_hand(before, after, 
     )
 
 
+def test_a_first_recording_asks_nobody_to_record():
+    concluded = gate(varying(HALF), job="record")
+    assert (concluded.verdict, concluded.suites[0].cases[0].unsettled) == ("ungraded", None)
+
+
 def test_a_recording_weighs_all_its_trials_at_once():
     base = record(varying(*[HALF] * 50))
     concluded = gate(varying(*["ppp" + "f" * 5] * 50), base=base, job="record")

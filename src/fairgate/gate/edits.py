@@ -13,6 +13,7 @@ from fairgate.model.values import MISSING, as_text, same
 
 _ORDER = get_args(get_type_hints(EvalChange)["kind"])
 _QUOTES_A_CASE = ("expected_changed", "case_edited", "assertion_edited", "scorer_changed")
+_SCORERS = ("python", "verify")
 _ABOUT_CASES = ("case_removed", "expected_changed", "case_edited", "renamed")
 
 _SAME_ASSERTION: Sequence[Key] = (
@@ -145,6 +146,13 @@ def _case_changes(old: CaseSpec, new: CaseSpec) -> Iterator[EvalChange]:
                 yield EvalChange("case_edited", subject=name, before=before, after=after)
         if not edited:
             yield EvalChange("case_edited", subject="conversation")
+    if old.session != new.session:
+        yield _edit("case_edited", "session", old.session, new.session)
+    # Metadata is only a label, unless the user's own code can read it.
+    if any(each.kind in _SCORERS for each in new.assertions) and not same(
+        old.metadata, new.metadata
+    ):
+        yield _edit("case_edited", "metadata", old.metadata, new.metadata)
     yield from _limit("timeout", old.timeout, new.timeout)
     if old.assertions != new.assertions:
         yield from _assertion_changes(old.assertions, new.assertions)
@@ -184,7 +192,7 @@ def _setting_changes(old: AssertionSpec, new: AssertionSpec) -> Iterator[EvalCha
         elif name in ("judge", "scorer"):
             yield _edit(f"{name}_changed", new.name, before, after)
         elif name == "value":
-            code = new.kind in ("python", "verify")
+            code = new.kind in _SCORERS
             yield _edit("scorer_changed" if code else "assertion_edited", new.name, before, after)
         else:
             texts = (text and f"{name}: {text}" for text in _texts(before, after))

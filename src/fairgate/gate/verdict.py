@@ -175,6 +175,8 @@ def _conclude_suite(weighed: _Weighed, has_baseline: bool, recording: bool) -> S
     if weighed.finding and not recording and "already_failed" in weighed.finding.suspects.values():
         verdicts.append("ungraded")
     suite.verdict = _worst(verdicts)
+    for case in cases if recording else ():
+        case.unsettled = None  # A recording is what settles them.
     return suite
 
 

@@ -50,6 +50,8 @@ class CaseSpec:
     assertions: Sequence[AssertionSpec]
     """The suite's and the case's own."""
     source: Source | None = None
+    session: str | None = None
+    metadata: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,6 +74,8 @@ class PreparedSuite:
                 each.timeout,
                 [spec_of(check) for check in each.checks],
                 each.case.source,
+                each.case.session,
+                each.case.metadata,
             )
             for each in self.cases
         ]
