@@ -131,3 +131,10 @@ def test_a_host_that_never_accepts_is_waited_for_once(monkeypatch):
         trials = trials_of(HttpAgent(url), 100)
     assert all(trial.message.endswith("the connection timed out") for trial in trials)
     assert len(attempts) < 5
+
+
+def test_an_endpoint_that_only_refuses_is_not_waited_for_without_end(monkeypatch):
+    monkeypatch.setattr(endpoint, "PATIENCE_SECONDS", 0)
+    with Server(Reply("slow down", 429)) as server:
+        trials_of(HttpAgent(server.url), 3)
+    assert len(server.requests) == 3

@@ -30,6 +30,7 @@ BUSY = (429, 503, 529)
 BUSY_WAITS = (0.25, 0.5, 1.0)
 CONNECT_WAITS = (0.1, 0.2)
 CONNECT_SECONDS = 10
+PATIENCE_SECONDS = 5
 MAX_REDIRECTS = 5
 
 _HEADERS = {
@@ -73,6 +74,7 @@ class Endpoint:
         self._down = False
         """It has never answered, and one request has already waited for it in vain."""
         self._silent_until = 0.0
+        self._refusing_since: float | None = None
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -104,10 +106,11 @@ class Endpoint:
                 failure, wait, absent = self._unreachable(error), next(connect_waits, None), True
             else:
                 if answer.ok or (answer.status >= 500 and ran and ran(answer)):
-                    self._ever_answered = True
+                    self._ever_answered, self._refusing_since = True, None
                     return answer
                 failure, absent = self._rejected(answer), answer.status == 503
-                wait = next(busy_waits, None) if answer.status in BUSY else None
+                worth_waiting = answer.status in BUSY and (self._patient() or answer.retry_after())
+                wait = next(busy_waits, None) if worth_waiting else None
                 # Jitter keeps the cases that were turned away together from returning together.
                 wait = wait and max(wait * random.uniform(0.75, 1.25), answer.retry_after())
             if absent and not self._ever_answered and (self._down or wait is None):
@@ -115,6 +118,11 @@ class Endpoint:
             if wait is None or failure.lasting or wait >= context.remaining:
                 raise failure
             await sleep(wait)
+
+    def _patient(self) -> bool:
+        """False once it has turned everything away for so long that short waits will not help."""
+        self._refusing_since = self._refusing_since or time.monotonic()
+        return time.monotonic() - self._refusing_since < PATIENCE_SECONDS
 
     async def is_up(self) -> bool:
         with anyio.move_on_after(CONNECT_SECONDS), suppress(*_NETWORK_ERRORS):

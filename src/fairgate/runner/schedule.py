@@ -12,6 +12,7 @@ from typing import Any
 import anyio
 
 from fairgate.agents.base import Agent, LoadFailure, Slot
+from fairgate.llm.models import warm_up
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
@@ -113,6 +114,8 @@ class Runner:
         if all(self._stations[key].cannot_start for key in agents):
             return
         for entry in entries:
+            if conversation := entry.prepared.conversation:
+                warm_up(conversation.model, self._resources)
             for check in entry.prepared.checks:
                 if id(check.assertion) not in self._warm:
                     self._warm.add(id(check.assertion))
