@@ -81,7 +81,7 @@ def leave_the_network() -> bool:
     if subprocess.run("unshare -rn true", shell=True, capture_output=True).returncode:
         return False
     environment = os.environ | {"BENCHMARK_IS_ISOLATED": "1"}
-    os.execvpe("unshare", ["unshare", "-rn", sys.executable, *sys.argv], environment)
+    return os.execvpe("unshare", ["unshare", "-rn", sys.executable, *sys.argv], environment)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from fairgate.model.items import Items
 from fairgate.model.record import TrendPoint
 from fairgate.model.results import Outcome, Trial
 from fairgate.model.run import ToolCall, Usage
+from fairgate.model.values import as_text
 
 REPORT_FORMAT = 1
 
@@ -254,7 +255,9 @@ def _fitness(case: CaseResult) -> Fitness:
     trial = next((trial for trial in case.trials if trial.outcome == case.outcome), None)
     lines = [f"Not graded ({case.cause}): {case.message}"] if case.outcome == "ungraded" else []
     if trial:
-        lines += [f"{each.name} ({each.outcome}): {each.feedback}" for each in trial.assertions]
+        for each in trial.assertions:
+            detail = f" {as_text(each.detail)}" if each.detail and each.outcome == "fail" else ""
+            lines.append(f"{each.name} ({each.outcome}): {each.feedback}{detail}")
     output = trial.output if trial else None
     return Fitness(case.id, case.score or 0.0, "\n".join(lines), case.input, output)
 

@@ -90,7 +90,9 @@ class Suite(SuiteSettings):
     judge: Model | None = None
     _prepared: PreparedSuite = PrivateAttr()
 
-    def model_post_init(self, context: Any, /) -> None:
+    def __init__(self, **settings: Any) -> None:
+        # Not in `model_post_init`, whose errors pydantic would wrap and follow with every case.
+        super().__init__(**settings)
         agent = self.agent if isinstance(self.agent, Agent) else FunctionAgent(function=self.agent)
         inherited = Inherited(self.threshold, self.judge)
         self._prepared = self.prepare(agent, self.cases, self.assertions, inherited)
