@@ -2,7 +2,7 @@
 
 import socket
 
-from support.actions_runner import commands_in, run_step
+from support.actions_runner import commands_in
 from support.fake_github import Fault
 from support.github_project import (
     BREAKING,
@@ -18,14 +18,14 @@ from support.github_project import (
 
 def test_a_push_records_and_every_kind_of_pull_request_edits_one_comment(actions, github):
     push = actions.push()
-    recorded = actions.run(push, github_token=github.token(["contents"]))
+    recorded = actions.run(push, github_token=github.token(["contents"]), forked=False)
     assert (recorded.exit_code, actions.origin.noted()) == (0, {push.sha}), recorded.log
     assert "all 2 cases pass" in recorded.summary
     assert (github.calls, commands_in(recorded.log)) == ([], [])
 
     def gate(files):
         github.calls.clear()
-        step = actions.run(actions.pull_request(files))
+        step = actions.run(actions.pull_request(files), forked=False)
         [comment], check = github.comments, github.checks[-1]
         assert (check["name"], check["head_sha"]) == ("fairgate", github.pulls[1].head_sha)
         assert comment.body == f"<!-- fairgate:default -->\n{check['output']['summary']}"
@@ -93,10 +93,10 @@ def test_a_checkout_of_other_code_gets_no_verdict(actions, github):
 
 
 def test_an_older_run_leaves_the_newer_commits_comment(actions, github):
-    older = actions.prepare(actions.pull_request(HARMLESS))
+    older = actions.pull_request(HARMLESS)
     actions.run(actions.pull_request(BREAKING))
     newer = github.comments[0].body
-    assert "newer commit" in run_step(*older).said("notice")
+    assert "newer commit" in actions.run(older).said("notice")
     assert [comment.body for comment in github.comments] == [newer]
     assert [check["conclusion"] for check in github.checks] == ["failure", "success"]
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from support import github_shapes as shapes
 from support.fake_github import FORK, REPOSITORY, Pull
+from support.github_forkserver import run_forked
 from support.repos import Repo
 
 _ESCAPES = {"%0D": "\r", "%0A": "\n", "%25": "%"}
@@ -143,13 +144,13 @@ class Actions:
         run |= {"head_repository": head["repo"], "actor": shapes.user("", first.actor)}
         return self.trigger("workflow_run", self.clone.head, "refs/heads/main", workflow_run=run)
 
-    def prepare(self, trigger, *, checkout=True, files=None, env=None, **inputs):
+    def prepare(self, trigger, *, checkout=True, files=None, env=None, folder=None, **inputs):
         """A job's workspace, and its step's variables.
 
         `checkout` is true for the event's commit, or names another. `files` are laid into the
         workspace, as downloaded artifacts are. `github_token` defaults to one that can write.
         """
-        job = next(self._jobs)
+        job = folder or next(self._jobs)
         workspace = job / "workspace"
         workspace.mkdir(parents=True)
         if checkout:
@@ -179,20 +180,37 @@ class Actions:
             **(env or {}),
         }
 
-    def run(self, trigger, *, arguments=("action",), **options):
+    def run(self, trigger, *, arguments=("action",), forked=True, **options):
         """One job, in a fresh workspace. The options are those of `prepare`."""
-        return run_step(*self.prepare(trigger, **options), arguments)
+        workspace, variables = self.prepare(trigger, **options)
+        if not forked:
+            return run_step(workspace, variables, arguments)
+        log = workspace.parent / "log"
+        exit_code = run_forked(workspace, os.environ | variables, arguments, log)
+        return _ended(workspace, exit_code, log.read_bytes())
 
 
-def run_step(workspace, variables, arguments=("action",)):
-    done = subprocess.run(
-        [sys.executable, "-I", "-m", "fairgate", *arguments],
+def start_step(workspace, variables, arguments=("action",), program=("-m", "fairgate")):
+    return subprocess.Popen(
+        [sys.executable, "-I", *program, *arguments],
         cwd=workspace,
         env=os.environ | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
+
+
+def finish_step(workspace, process):
+    log = process.communicate()[0]
+    return _ended(workspace, process.returncode, log)
+
+
+def _ended(workspace, exit_code, log):
     job = workspace.parent
     outputs, summary = outputs_in((job / "output").read_text()), (job / "summary").read_text()
-    return Step(done.returncode, done.stdout.decode(), outputs, summary, workspace)
+    return Step(exit_code, log.decode(), outputs, summary, workspace)
+
+
+def run_step(workspace, variables, arguments=("action",)):
+    return finish_step(workspace, start_step(workspace, variables, arguments))

@@ -9,9 +9,11 @@ from fairgate.baseline import default_key, normalise_key
 from fairgate.engine.files import REPORT
 from fairgate.engine.workspace import MANIFEST, repository_root
 from fairgate.github.inputs import Inputs
+from fairgate.manifest import LocalFiles
 from fairgate.suite.project import CommentMode
 
 DEFAULT_REPORTS = f".fairgate/**/{REPORT}"
+_SEARCHED_BYTES = 2**20
 _NEVER_COMMENTS = re.compile(rb"""^["']?comment["']? *: *["']?never\b""", re.MULTILINE)
 
 
@@ -34,7 +36,10 @@ def key_of(workspace: Path, inputs: Inputs) -> str:
 def comment_mode_of(workspace: Path, inputs: Inputs) -> CommentMode:
     """For when the manifest is not loaded: one with a mistake in it still means its `never`."""
     path = manifest_path(workspace, inputs)
-    never = os.path.isfile(path) and _NEVER_COMMENTS.search(path.read_bytes())
+    try:
+        never = _NEVER_COMMENTS.search(LocalFiles(path.parent).read(path.name, _SEARCHED_BYTES))
+    except OSError:
+        never = None
     return inputs.comment or ("never" if never else "always")
 
 

@@ -181,8 +181,11 @@ class Step:
 
                 self._client = self._client or Client(self.site, token)
                 answer.set_result(question(self._client))
-            except Exception as error:
+            except Undelivered as error:
                 answer.set_exception(error)
+            except Exception as error:
+                # Whatever it is, it must not change the verdict's exit code.
+                answer.set_exception(Undelivered(f"GitHub's client failed ({error!r})"))
 
         threading.Thread(target=call, daemon=True).start()
         while not wait([answer], 0.05).done:
