@@ -47,6 +47,7 @@ MANIFESTS = [
     (GOOD + "a: &b [*b]", 3, "`*b` names no anchor that ends before it"),
     (GOOD + "a: {{b}}", 3, "if this is text, put it in quotes"),
     (GOOD + "a: !!python/name:os.getcwd ''", 3, "tag `!!python/name:os.getcwd` is not supported"),
+    (GOOD + "a: !%C0%80 b", 3, "this YAML tag is not supported"),
     (GOOD + "<<: 1", 3, "`<<` takes a mapping"),
     (GOOD + "---\na: 1", 4, "a second YAML document"),
     ("```yaml\n" + GOOD + "```", 1, "Markdown code fence"),
@@ -94,6 +95,8 @@ ASSERTIONS = [
     ("contains: a\n  actual: 'a['", 1, "`actual` is not a valid JMESPath selector"),
     ("contains: {a: b}", 0, "`contains` should be text or a list, but is a mapping"),
     ("regex: (", 0, "`regex` is not a valid regular expression"),
+    pytest.param("regex: " + "(" * 2000, 0, "`regex` is nested too deeply", id="deep pattern"),
+    pytest.param("equals: a\n  actual: " + "(" * 2000, 1, "nested too deeply", id="deep selector"),
     ("max_latency: fast", 0, "should be a duration"),
     ("python: a:b\n  scorer: abc", 1, "no key `scorer`"),
 ]

@@ -158,7 +158,10 @@ def test_the_schema_and_the_loader_both_refuse(folder, schema, written):
 def test_every_key_in_the_schema_has_a_description(schema):
     def undescribed(node):
         if isinstance(node, dict) and node.get("additionalProperties") is False:
-            yield from (k for k, v in node.get("properties", {}).items() if "description" not in v)
+            for key, option in node["properties"].items():
+                shared = schema.schema["$defs"].get(option.get("$ref", "").split("/")[-1], {})
+                if "description" not in option | shared:
+                    yield key
         if isinstance(node, dict | list):
             for child in node.values() if isinstance(node, dict) else node:
                 yield from undescribed(child)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from fairgate.manifest import cases, csv_format, reading
+from fairgate.manifest import cases, csv_format, reading, yaml_format
 from fairgate.manifest.document import MAX_CASES, MAX_DEPTH, MAX_FILE_BYTES, MAX_MARKS
 
 
@@ -82,9 +82,16 @@ def test_json_lines_are_counted_before_they_are_parsed(folder, refusal):
     assert message == "a.jsonl:500001: there are more than 500,000 cases, which is the limit"
 
 
-def test_a_table_is_read_only_up_to_the_limit(folder, refusal, monkeypatch):
-    monkeypatch.setattr(csv_format, "MAX_CASES", 2)
-    assert refusal(folder.dataset, "a.csv", "input\na\nb\nc\nd").startswith("a.csv:4: there are")
+@pytest.mark.parametrize(
+    ("module", "name", "content"),
+    [
+        (csv_format, "a.csv", 'input\na\nb\nc\n"'),
+        (yaml_format, "a.yml", "cases:\n- a\n- b\n- c\n- ["),
+    ],
+)
+def test_reading_stops_at_one_case_too_many(folder, refusal, monkeypatch, module, name, content):
+    monkeypatch.setattr(module, "MAX_CASES", 2)
+    assert refusal(folder.dataset, name, content).startswith(f"{name}:4: there are more than")
 
 
 def test_cases_and_bytes_are_counted_across_files(folder, refusal, monkeypatch):

@@ -29,9 +29,12 @@ def json_schema() -> Schema:
     bare = [
         {"const": kind.kind, "description": _summary(kind)} for kind in checks if _can_be_bare(kind)
     ]
+    agent_forms = [take(kind) for kind in callers]
+    assertion_forms = [_keyed(kind, take(kind)) for kind in checks]
+    parts |= _factor_out("agent", agent_forms) | _factor_out("assertion", assertion_forms)
     parts |= {
-        "agent": {"anyOf": [take(kind) for kind in callers]},
-        "assertion": {"anyOf": [*bare, *(_keyed(kind, take(kind)) for kind in checks)]},
+        "agent": {"anyOf": agent_forms},
+        "assertion": {"anyOf": [*bare, *assertion_forms]},
         "case": case,
         "cases": _cases({"type": "object"}),
         "fields": _fields(),
@@ -51,6 +54,18 @@ def json_schema() -> Schema:
         "else": {"properties": {"suites": {"items": has_agent}}},
         "$defs": dict(sorted(parts.items())),
     }
+
+
+def _factor_out(prefix: str, forms: list[Schema]) -> Schema:
+    """The options that several kinds have alike, which each then only refers to."""
+    options = [option for form in forms for option in form["properties"].items()]
+    shared: Schema = {}
+    for form in forms:
+        for key, option in form["properties"].items():
+            name = f"{prefix}.{key}"
+            if options.count((key, option)) > 2 and shared.setdefault(name, option) == option:
+                form["properties"][key] = {"$ref": f"#/$defs/{name}"}
+    return shared
 
 
 def _has(key: str, schema: Schema) -> Schema:

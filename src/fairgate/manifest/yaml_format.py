@@ -12,8 +12,10 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from fairgate.manifest.document import (
+    MAX_CASES,
     MAX_DEPTH,
     TOO_DEEP,
+    TOO_MANY,
     Document,
     Trail,
     read_fraction,
@@ -26,6 +28,7 @@ from fairgate.model.errors import Source, UsageError
 MAX_ALIASED_BYTES = 100_000_000
 BYTES_PER_VALUE = 32
 
+_DEPTH_OF_ROWS = 3
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map")}
@@ -52,6 +55,10 @@ def read_yaml(path: str, text: str) -> Document:
         line = text.encode()[: error.position].count(b"\n") + 1
         message = f"YAML does not allow the character U+{error.character:04X}; remove or escape it"
         raise UsageError(message, Source(path, line)) from None
+    except UnicodeDecodeError:  # libyaml lets a tag's `%` escapes spell bytes that are no text.
+        tag = re.search(r"(?:!|%TAG ).*%", text)
+        line = text.count("\n", 0, tag.start() if tag else 0) + 1
+        raise UsageError(f"this YAML tag is not supported; {_QUOTE}", Source(path, line)) from None
 
 
 def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> UsageError:
@@ -154,6 +161,8 @@ class _Builder:
         while type(event := self._next()) is not SequenceEndEvent:
             lines.append(event.start_mark.line + 1)
             items.append(self._value(event, depth))
+            if len(items) > MAX_CASES and depth <= _DEPTH_OF_ROWS:
+                raise self._error(TOO_MANY, event)
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
