@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from fairgate.baseline import objects
 from fairgate.baseline.git import GitError
-from fairgate.baseline.sources import Snapshot, Source
+from fairgate.baseline.sources import Snapshot, Source, read_blob
 
 MAX_DISTANCE = 1000
 _FIRST_DEPTH = 50
@@ -63,11 +63,8 @@ class Commit:
 
     def blob(self, oid: str, limit: int, along: set[str]) -> bytes:
         for source, snapshot in self._holders():
-            with suppress(GitError):
-                return snapshot.git.run("cat-file", "blob", oid, limit=limit)
-            source.load(snapshot, {oid, *along})
-            with suppress(GitError):
-                return snapshot.git.run("cat-file", "blob", oid, limit=limit)
+            if (content := read_blob(source, snapshot, oid, limit, along)) is not None:
+                return content
         raise GitError(f"its blob {oid[:7]} was not found")
 
     def _holders(self) -> Iterator[tuple[Source, Snapshot]]:

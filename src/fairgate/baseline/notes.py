@@ -2,13 +2,12 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fairgate.baseline import objects
-from fairgate.baseline.git import GitError, GitTimeout
-from fairgate.baseline.sources import Source
-from fairgate.model.codec import NewerFormat, Unreadable, decode, decode_record, encode
+from fairgate.baseline.sources import Source, read_blob
+from fairgate.model.codec import Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
 
 LARGEST_RECORD = 100_000_000
@@ -38,7 +37,6 @@ class Notes:
         # Git spreads notes over as many levels of folders as it sees fit.
         names = {path.replace("/", ""): path for path in self._tree}
         self._paths = {n: path for n, path in names.items() if objects.OBJECT_ID.fullmatch(n)}
-        self._loaded: set[str] = set()
 
     def __contains__(self, commit: str) -> bool:
         return commit in self._paths
@@ -48,23 +46,16 @@ class Notes:
         """The ref exists, and fairgate has never written to it."""
         return self.snapshot.commit is not None and _LEDGER not in self._tree
 
-    def load(self, commits: Collection[str], *, ledger: bool = False) -> None:
-        """Downloads in one request the records that are about to be read."""
-        paths = [self._paths.get(commit) for commit in commits] + [_LEDGER] * ledger
-        if blobs := [self._tree[path].oid for path in paths if path in self._tree]:
-            self.source.load(self.snapshot, blobs)
-        self._loaded.update(commits)
+    def text(self, commit: str, along: Iterable[str] = ()) -> bytes | None:
+        """`along` are the commits whose records will be read next."""
+        if commit not in self:
+            return None
+        return self._read(self._paths[commit], [self._paths[each] for each in along])
 
-    def is_loaded(self, commit: str) -> bool:
-        return commit in self._loaded
-
-    def text(self, commit: str) -> bytes | None:
-        return self._read(self._paths[commit]) if commit in self else None
-
-    def record(self, commit: str) -> Record:
+    def record(self, commit: str, along: Iterable[str] = ()) -> Record:
         """Raises `Unreadable`, with a whole sentence."""
+        text = self.text(commit, along) or b""
         try:
-            text = self.text(commit) or b""
             if len(text) > LARGEST_RECORD:
                 raise Unreadable(f"is larger than {LARGEST_RECORD:,} bytes")
             record = decode_record(text)
@@ -73,12 +64,8 @@ class Notes:
                 raise Unreadable("was made for another commit")
             if record.recorded_at.tzinfo is None:
                 raise Unreadable("is corrupt (recorded_at: it has no time zone)")
-        except GitTimeout:
-            raise
-        except (Unreadable, GitError) as error:
-            kind = NewerFormat if isinstance(error, NewerFormat) else Unreadable
-            problem = error if isinstance(error, Unreadable) else f"is corrupt ({error})"
-            raise kind(f"The record of {commit[:7]} in {self.source.name} {problem}") from None
+        except Unreadable as error:
+            raise type(error)(f"The record of {commit[:7]} in {self.source.name} {error}") from None
         return record
 
     def ledger(self) -> Ledger:
@@ -115,9 +102,10 @@ class Notes:
         script.append(b"\nget-mark :1\nreset refs/fairgate-draft\n\ndone\n")
         return git.text("fast-import", "--quiet", "--done", stdin=b"\n".join(script))
 
-    def _read(self, path: str) -> bytes:
-        oid = self._tree[path].oid
-        return self.snapshot.git.run("cat-file", "blob", oid, limit=LARGEST_RECORD + 1)
+    def _read(self, path: str, along: Iterable[str] = ()) -> bytes:
+        """A blob that is lost reads as empty, and so as corrupt."""
+        oid, others = self._tree[path].oid, [self._tree[each].oid for each in along]
+        return read_blob(self.source, self.snapshot, oid, LARGEST_RECORD + 1, others) or b""
 
 
 def _data(content: bytes) -> bytes:

@@ -51,9 +51,3 @@ def tree(lines: Iterable[str]) -> Tree:
         oid, _, path = rest.partition("\t")
         entries[path] = Entry(mode, oid)
     return entries
-
-
-def missing(git: Git, commit: str, blobs: Iterable[str]) -> set[str]:
-    """Which of a commit's blobs a partial fetch left out."""
-    listed = git.text("rev-list", "--objects", "--no-object-names", "--missing=print", commit + ":")
-    return {line[1:] for line in listed.split() if line[0] == "?"}.intersection(blobs)

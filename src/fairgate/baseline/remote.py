@@ -80,8 +80,7 @@ class Connection:
         return Snapshot(git, objects.resolve(git, "refs/fetched"))
 
     def load(self, snapshot: Snapshot, blobs: Iterable[str]) -> None:
-        if snapshot.commit and (wanted := objects.missing(snapshot.git, snapshot.commit, blobs)):
-            self._fetch(snapshot.git, wanted, "--filter=blob:none")
+        self._fetch(snapshot.git, blobs, "--filter=blob:none")
 
     def ancestry(self, commits: Collection[str], depth: int) -> Git:
         git = self._scratch()

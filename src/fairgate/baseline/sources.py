@@ -1,10 +1,11 @@
 """A place that holds commits and records. The user's own repository is one; a remote is another."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from fairgate.baseline import objects
-from fairgate.baseline.git import Git, GitError
+from fairgate.baseline.git import Git, GitError, GitTimeout
 
 
 class Snapshot(NamedTuple):
@@ -22,7 +23,7 @@ class Source(Protocol):
         """What a whole ref or a commit id names."""
 
     def load(self, snapshot: Snapshot, blobs: Iterable[str]) -> None:
-        """Makes these blobs readable in the snapshot, if it can."""
+        """Downloads these blobs into the snapshot, if it is ours to add to."""
 
     def ancestry(self, commits: Collection[str], depth: int) -> Git:
         """A repository with the history of these commits, at least this deep if there is more."""
@@ -67,6 +68,21 @@ class Clone:
     def check_owner(self) -> None:
         """Git's own test, before we write to the repository or use its credential helpers."""
         self._git.at(self._git.folder).run("rev-parse", "--git-dir")
+
+
+def read_blob(
+    source: Source, snapshot: Snapshot, oid: str, limit: int, along: Iterable[str]
+) -> bytes | None:
+    """None if the source lacks it. If it has to be downloaded, those `along` come with it."""
+    with suppress(GitError):
+        return snapshot.git.run("cat-file", "blob", oid, limit=limit)
+    source.load(snapshot, {oid, *along})
+    try:
+        return snapshot.git.run("cat-file", "blob", oid, limit=limit)
+    except GitTimeout:
+        raise
+    except GitError:
+        return None
 
 
 def tips(listing: str) -> dict[str, str]:

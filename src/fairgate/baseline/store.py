@@ -1,6 +1,6 @@
 """The baselines of one key, and the history that they hang on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -115,9 +115,12 @@ class Store:
             return record
         if not self._remote:
             raise JobError("The baseline is stored here, but there is no `origin` to push it to.")
-        return writing.write(
-            self._remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours]))
-        )
+        try:
+            return writing.write(
+                self._remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours]))
+            )
+        except JobError as error:
+            raise JobError(f"{error}\nIt is stored here, in this repository.") from None
 
     def merge_base(self, a: str, b: str) -> str | None:
         """None if the two share no history."""
@@ -133,11 +136,11 @@ class Store:
         """Raises `JobError`, now or at a later read, if the commit cannot be reached."""
         content = self._commit(commit)
 
-        def read_blob(oid: str, limit: int, along: set[str]) -> bytes:
+        def read(oid: str, limit: int, along: set[str]) -> bytes:
             with _failing(f"Commit {commit[:7]} could not be read"):
                 return content.blob(oid, limit, along)
 
-        return CommitFiles(objects.tree(content.listing), read_blob, self._checkout.root)
+        return CommitFiles(objects.tree(content.listing), read, self._checkout.root)
 
     def changed_paths(self, commit: str) -> set[str]:
         """What differs between a commit and the checkout as it stands, untracked files included.
@@ -162,34 +165,23 @@ class Store:
         self, commit: str, start: int, batch: int, problems: list[str], warnings: list[str]
     ) -> Iterator[Baseline]:
         """The readable records from a distance on, downloaded `batch` at a time."""
-        walked = 0
+        distance = 0
         try:
             for stretch in first_parents(self._sources, commit):
-                for distance, ancestor in enumerate(stretch, walked):
-                    if distance < start:
-                        continue
-                    # Lazily, so that a local record of the commit asked for needs no network.
-                    for notes in self._shelves(problems):
-                        if ancestor not in notes:
-                            continue
-                        if not notes.is_loaded(ancestor):
-                            ahead = (name for name in stretch[distance - walked :] if name in notes)
-                            notes.load(list(islice(ahead, batch)))
-                        try:
-                            yield Baseline(notes.record(ancestor), distance)
-                            break
-                        except Unreadable as error:
-                            warnings.append(f"{error}. It was skipped.")
-                    if len(warnings) >= _MOST_SKIPPED * batch:
+                for position in range(len(stretch)):
+                    shelves = self._shelves(problems) if distance >= start else ()
+                    if record := _read(shelves, stretch[position:], batch, warnings):
+                        yield Baseline(record, distance)
+                    elif len(warnings) >= _MOST_SKIPPED * batch:
                         return
+                    distance += 1
                 if not any(notes.snapshot.commit for notes in self._shelves(problems)):
                     return
-                walked += len(stretch)
         except GitError as error:
-            problems.append(f"The history of {commit[:7]} could not be read: {error}")
+            problems.append(f"The baselines up to {commit[:7]} could not be read: {error}")
 
     def _shelves(self, problems: list[str]) -> Iterator[Notes]:
-        """The notes of each source that can be reached, the user's own first."""
+        """The notes of each source in turn. One that is not needed is not contacted."""
         for source in self._sources:
             if source not in self._notes:
                 try:
@@ -202,6 +194,19 @@ class Store:
                 yield notes
             elif notes not in problems:
                 problems.append(notes)
+
+
+def _read(
+    shelves: Iterable[Notes], commits: Sequence[str], batch: int, warnings: list[str]
+) -> Record | None:
+    """The first readable record of the first commit."""
+    for notes in shelves:
+        if commits[0] in notes:
+            try:
+                return notes.record(commits[0], islice(filter(notes.__contains__, commits), batch))
+            except Unreadable as error:
+                warnings.append(f"{error}. It was skipped.")
+    return None
 
 
 def _newest(records: Sequence[Record | None]) -> Record | None:

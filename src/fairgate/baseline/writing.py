@@ -34,7 +34,7 @@ def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
     may_squash = True
     while True:
         started = time.monotonic()
-        notes = _open(source, ref, commit)
+        notes = _open(source, ref)
         git, tip = notes.snapshot
         record = build(_existing(notes, commit))
         text = _encode(record)
@@ -47,7 +47,7 @@ def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
             lost = "stale info" in str(error) and tip not in lost_at
             if not lost and not error.refused:
                 # The answer may have gone astray after the ref moved.
-                after = _open(source, ref, commit)
+                after = _open(source, ref)
                 if after.text(commit) == text:
                     return record
                 lost = after.snapshot.commit != tip
@@ -64,12 +64,11 @@ def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
                 raise
 
 
-def _open(source: Source, ref: str, commit: str) -> Notes:
+def _open(source: Source, ref: str) -> Notes:
     notes = Notes(source, ref)
     if notes.is_foreign and not ref.startswith(NAMESPACE):
         # Compacting it would destroy a branch's history, or someone's own notes.
         raise UsageError(f"{ref} in {source.name} is already in use: choose a new ref")
-    notes.load([commit], ledger=True)
     return notes
 
 
