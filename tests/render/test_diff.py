@@ -93,3 +93,22 @@ def test_one_call_dropped_from_ten_thousand_is_one_line():
 def test_a_difference_past_the_window_is_announced():
     old = [ToolCall("step", {"n": n}) for n in range(1000)]
     assert calls_diff(old, old[1:-1], 14)[-1] == "  … more differences"
+
+
+def test_a_failed_try_does_not_take_the_place_of_its_retry():
+    old = [ToolCall("pay", {"card": "a"}, failed=True), ToolCall("pay", {"card": "b"})]
+    assert calls_diff(old, [ToolCall("pay", {"card": "c"})], 14) == [
+        '- pay(card="a") [failed]',
+        '- pay(card="b")',
+        '+ pay(card="c")',
+    ]
+
+
+def test_a_number_can_end_a_sentence_unless_it_begins_a_list_item():
+    old = "It left in 2024. Steps:\n\n1. Wait"
+    assert output_diff(old, old.replace("Wait", "Call"), 14) == [
+        "  It left in 2024.",
+        "  Steps:",
+        "- 1. Wait",
+        "+ 1. Call",
+    ]

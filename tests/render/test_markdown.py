@@ -36,6 +36,7 @@ def test_an_ordinary_sentence_stays_prose():
     sentence = '`issue_refund` wasn\'t called (score 0.40, 12% under); it says "sorry".'
     assert prose(sentence) == sentence
     assert prose("ask @team about #12 today") == "ask `@team` about `#12` today"
+    assert prose("it succeeded at 4e7d0c2") == "it succeeded at `4e7d0c2`"
 
 
 @given(hostile_text)

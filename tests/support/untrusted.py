@@ -1,7 +1,14 @@
 """Text that tries to come alive, and a reader that sees Markdown as GitHub's parser does."""
 
+import random
 import re
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
 from html.parser import HTMLParser
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import cmarkgfm
 from cmarkgfm.cmark import Options
@@ -63,3 +70,62 @@ class Rendered(HTMLParser):
         assert self.tags <= OUR_TAGS
         assert [link for link in self.links if not link.startswith(own_links)] == []
         assert _ALIVE.findall(self.prose) == []
+
+
+_NUMBERS = [0, 1, 1, 2, 3, 8, -1, 2**31, 10**30, 10**400]
+_FRACTIONS = [0.0, 0.5, 1.0, -1.0, 1e-320, 1e308, float("inf"), float("nan")]
+_TIMES = [datetime.min, datetime.max.replace(tzinfo=UTC), datetime(2027, 1, 1, tzinfo=UTC)]
+_hints = cache(get_type_hints)
+
+
+class Forger:
+    """Makes whatever a report's types allow, since a fork can send any of it."""
+
+    def __init__(self, seed):
+        self.dice = random.Random(seed)
+
+    def text(self):
+        pieces = [*self.dice.choices(TRICKS, k=4), chr(self.dice.randrange(0x3000)), " "]
+        text = "".join(self.dice.sample(pieces, self.dice.randint(0, 6)))
+        return text * self.dice.choice([1] * 15 + [200])
+
+    def json(self, depth=2):
+        keys = ["expected", "actual", "missing", "unexpected", "name", "arguments", "role"]
+        shape = self.dice.randrange(6 if depth else 4)
+        if shape == 5:
+            return {key: self.json(depth - 1) for key in [self.text(), *self.dice.sample(keys, 3)]}
+        if shape == 4:
+            return [self.json(depth - 1) for _ in range(2)]
+        return self.text() if shape else self.dice.choice([None, True, *_NUMBERS, *_FRACTIONS])
+
+    def make(self, kind):
+        origin, parts, choose = get_origin(kind), get_args(kind), self.dice.choice
+        if is_dataclass(kind):
+            return kind(**{name: self.make(hint) for name, hint in _hints(kind).items()})
+        if origin is Literal:
+            return choose(parts)
+        if origin in (Union, UnionType):
+            return self.make(choose(parts))
+        if origin is Mapping:
+            return {self.make(parts[0]): self.make(parts[1]) for _ in range(choose([0, 2]))}
+        if origin:
+            return [self.make(parts[0]) for _ in range(choose([0, 1, 2, 2]))]
+        if kind in (str, Any):
+            return self.text() if kind is str else self.json()
+        simple = {int: _NUMBERS, float: _FRACTIONS, bool: [True, False], datetime: _TIMES}
+        return choose(simple.get(kind, [None]))
+
+    def tamper(self, value, kind):
+        """A real report with most of its text replaced, and a few of its other values."""
+        if is_dataclass(value):
+            hints = _hints(type(value)).items()
+            return replace(value, **{n: self.tamper(getattr(value, n), hint) for n, hint in hints})
+        if value and isinstance(value, list | tuple) and kind is not Any:
+            return [self.tamper(each, _item(kind)) for each in value[:5]]
+        is_text = kind in (str, str | None, Any)
+        return self.make(kind) if self.dice.random() < (0.7 if is_text else 0.04) else value
+
+
+def _item(kind):
+    first = get_args(kind)[0]
+    return _item(first) if get_origin(kind) in (Union, UnionType) else first

@@ -9,6 +9,7 @@ from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.render.evidence import command, is_real
 from fairgate.render.findings import Found
+from fairgate.render.notices import gaps, requirements
 from fairgate.render.text import TEXT, excerpt, one_line, plain
 from fairgate.render.words import Words
 
@@ -28,9 +29,12 @@ class Annotation:
 
 
 def title(report: Report) -> str:
-    text = Words(report, TEXT).headline.text
-    neutral = report.conclusion == "neutral" and report.job == "run" and not report.shard
-    return plain(one_line(f"{text} (does not block)" if neutral else text, 200))
+    return _title(Words(report, TEXT))
+
+
+def _title(words: Words) -> str:
+    neutral = words.gating and words.report.conclusion == "neutral"
+    return plain(one_line(words.headline.text + " (does not block)" * neutral, 200))
 
 
 def annotations(report: Report) -> list[Annotation]:
@@ -56,8 +60,8 @@ def _about_the_run(words: Words) -> Iterator[Annotation]:
     report = words.report
     if report.verdict == "ungraded":
         blocks = report.conclusion == "action_required"
-        lines = [title(report), *(gap.text for gap in words.gaps(1))]
-        lines += words.requirements("ungraded")[:3]
+        lines = [_title(words), *(gap.text for gap in gaps(words, 1))]
+        lines += requirements(words, "ungraded")[:3]
         yield _annotation(report, None, "failure" if blocks else "warning", "Not graded", lines)
     for suite in report.suites:
         for each in suite.requirements:

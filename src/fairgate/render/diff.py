@@ -21,7 +21,13 @@ _WINDOW = 120
 _LEAD = 32
 _VALUE_WIDTH = 60
 _FIELDS_PER_CALL = 4
-_SENTENCE_END = re.compile(r"\n|(?<=[^\d\s][.!?]) (?=\S)|(?<=[。！？])(?!\n|$)")
+_RIVALS = 8
+# The full stop after a list's number ends no sentence.
+_SENTENCE_END = re.compile(
+    r"\n|(?<=\S[.!?])(?<!^\d\.)(?<!^\d\d\.)(?<!  \d\.) (?=\S)|(?<=[。！？])", re.MULTILINE
+)
+
+_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 Replace = Callable[[range, range], Iterable[str]]
 
@@ -64,10 +70,6 @@ def _ending(call: ToolCall) -> str:
 
 def _call_key(call: ToolCall) -> str:
     return fingerprint(call.name, call.arguments, _ending(call))
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _as_data(value: Any) -> Any:
@@ -125,8 +127,13 @@ def _unchanged(
     yield from (f"  {show(index)}" for index in trailing)
 
 
+def _sentences(text: str) -> list[str]:
+    """Without blank lines, which would be matched with each other and split a change in two."""
+    return list(filter(str.strip, _SENTENCE_END.split(text)))
+
+
 def _text_lines(before: str, after: str) -> Iterator[str]:
-    old, new = _SENTENCE_END.split(before), _SENTENCE_END.split(after)
+    old, new = _sentences(before), _sentences(after)
     if before != after and "".join(before.split()) == "".join(after.split()):
         old, new = [_json(before)], [_json(after)]  # Quoting shows the white space.
 
@@ -151,6 +158,7 @@ def _around_difference(old: str, new: str, width: int) -> tuple[str, str]:
     shared = _shared_start(old, new)
     if max(len(old), len(new)) > width and shared > width - _LEAD:
         start = shared - min(_LEAD, width // 3)
+        start = old.find(" ", start, shared) + 1 or start
         old, new = "…" + old[start:], "…" + new[start:]
     return one_line(old, width), one_line(new, width)
 
@@ -179,19 +187,45 @@ def _field_lines(old: Any, new: Any, indent: str = "") -> Iterator[str]:
 
 def _paired_calls(removed: list[ToolCall], added: list[ToolCall]) -> Iterator[str]:
     """Each removed call beside the added call of the same tool that is most like it."""
-    added = list(added)
-    for call in removed:
-        namesakes = [index for index, other in enumerate(added) if other.name == call.name]
-        if not namesakes:
+    partners = _partners(removed, added)
+    for index, call in enumerate(removed):
+        if index in partners:
+            yield from _changed_call(call, added[partners[index]])
+        else:
             yield f"- {call_line(call)}"
-            continue
-        nearest = min(namesakes[:8], key=lambda index: _distance(call, added[index]))
-        yield from _changed_call(call, added.pop(nearest))
-    yield from (f"+ {call_line(call)}" for call in added)
+    taken = set(partners.values())
+    yield from (f"+ {call_line(call)}" for index, call in enumerate(added) if index not in taken)
+
+
+def _partners(removed: list[ToolCall], added: list[ToolCall]) -> dict[int, int]:
+    """The closest pairs are made first, so a failed try does not take its retry's partner."""
+    pairs = []
+    for i, call in enumerate(removed):
+        namesakes = [k for k, other in enumerate(added) if other.name == call.name]
+        nearby = sorted(namesakes, key=lambda k: abs(k - i))[:_RIVALS]
+        pairs += [(_distance(call, added[k]), abs(k - i), i, k) for k in nearby]
+    partners: dict[int, int] = {}
+    for *_, i, k in sorted(pairs):
+        if i not in partners and k not in partners.values():
+            partners[i] = k
+    return partners
 
 
 def _distance(old: ToolCall, new: ToolCall) -> int:
-    return sum(1 for _ in islice(_differences(old.arguments, new.arguments), 20))
+    fields = sum(1 for _ in islice(_differences(old.arguments, new.arguments), 20))
+    return fields + (_ending(old) != _ending(new))
+
+
+def _opening(name: str, unchanged: dict[str, Any]) -> str:
+    """A call's first line, with those of its unchanged arguments that fit whole."""
+    line, left_out = f"{one_line(name, WIDTH // 2)}(", False
+    for key, value in unchanged.items():
+        argument = one_line(f"{key}={_json(value)}", WIDTH)
+        if len(line) + len(argument) + 3 <= WIDTH:
+            line += f"{argument}, "
+        else:
+            left_out = True
+    return f"{line}…" if left_out else line.rstrip()
 
 
 def _changed_call(old: ToolCall, new: ToolCall) -> Iterator[str]:
@@ -202,7 +236,7 @@ def _changed_call(old: ToolCall, new: ToolCall) -> Iterator[str]:
         yield from (f"- {lines[0]}", f"+ {lines[1]}")
         return
     kept = {k: v for k, v in new.arguments.items() if same(v, old.arguments.get(k, MISSING))}
-    yield f"  {call_line(ToolCall(new.name, kept)).removesuffix(')')}{',' if kept else ''}"
+    yield f"  {_opening(new.name, kept)}"
     yield from _capped(_field_lines(old.arguments, new.arguments, "    "), 2 * _FIELDS_PER_CALL + 1)
     if _ending(old) == _ending(new):
         yield f"  ){_ending(new)}"

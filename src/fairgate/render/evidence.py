@@ -2,28 +2,44 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from textwrap import wrap
 from typing import Any
 
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.model.results import COMPLETED, AssertionResult
 from fairgate.model.run import ToolCall
-from fairgate.model.values import as_text
-from fairgate.render.diff import call_line, calls_diff, output_diff, unmatched_diff
+from fairgate.model.values import as_text, shorten
+from fairgate.render.diff import WIDTH, call_line, calls_diff, output_diff, unmatched_diff
 from fairgate.render.figures import counted
 from fairgate.render.findings import Found
 from fairgate.render.text import excerpt, one_line, plain
 
 _LINES = 14
 _LONGEST_COMMAND = 1000
+_BEFORE_AND_AFTER = "on the base (−) and here (+)"
+# As many as a baseline keeps.
+_STORED_CALLS = 50
+_STORED_ARGUMENTS = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Exhibit:
-    caption: str
+    subject: str
     text: str
-    is_diff: bool = False
+    sides: str | None = None
+    """What `-` and `+` stand for, in a diff."""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.subject}, {self.sides}" if self.sides else self.subject
+
+    @property
+    def against_base(self) -> bool:
+        return self.sides == _BEFORE_AND_AFTER
 
 
 def reason(text: str) -> str:
@@ -38,17 +54,33 @@ def said(result: AssertionResult) -> str:
 
 
 def exhibits(found: Found, lines: int = _LINES) -> list[Exhibit]:
-    """Whatever `details` says: the caller decides whether they may be shown."""
+    """The most telling first. The caller decides whether `details` lets them be shown."""
     failures = found.failures
     crash = next((each.feedback for each in failures if each.name == COMPLETED), None)
     if crash is not None:
         return _traceback(crash, lines)
     unmatched = [shown for each in failures[:3] for shown in _unmatched(each, lines)]
-    return [*unmatched, *_tool_calls(found, lines, bool(unmatched)), *_output(found, lines)]
+    blamed = _blames_calls(found, failures)
+    calls = _changed_calls(found, lines)
+    if blamed and not (calls or unmatched):
+        calls = _calls_made(found.trial.tool_calls, lines)
+    output = _output(found, failures, lines)
+    return [*unmatched, *calls, *output] if blamed or unmatched else [*output, *calls]
 
 
-def _diff(caption: str, lines: list[str]) -> list[Exhibit]:
-    return [Exhibit(caption, "\n".join(lines), is_diff=True)] if lines else []
+def _blames_calls(found: Found, failures: Sequence[AssertionResult]) -> bool:
+    """A result does not give its kind, and users can rename it, so its feedback is read too."""
+    base = found.case.base
+    calls = [*found.trial.tool_calls[:_STORED_CALLS], *((base and base.tool_calls) or ())]
+    said = " ".join(each.feedback[:500] for each in failures)
+    names = [each.name for each in failures] or (base.failed_assertions if base else ())
+    return any("tool" in name or "trajectory" in name for name in names) or any(
+        f"`{call.name}`" in said for call in calls
+    )
+
+
+def _diff(subject: str, sides: str, lines: list[str]) -> list[Exhibit]:
+    return [Exhibit(subject, "\n".join(lines), sides)] if lines else []
 
 
 def _traceback(feedback: str, lines: int) -> list[Exhibit]:
@@ -61,9 +93,8 @@ def _unmatched(result: AssertionResult, lines: int) -> list[Exhibit]:
     if not isinstance(result.detail, dict):
         return []
     missing, unexpected = (_calls(result.detail.get(key)) for key in ("missing", "unexpected"))
-    return _diff(
-        "Tool calls, expected (−) and made (+)", unmatched_diff(missing, unexpected, lines)
-    )
+    changes = unmatched_diff(missing, unexpected, lines)
+    return _diff("Tool calls", "expected (−) and made (+)", changes)
 
 
 def _calls(listed: Any) -> list[ToolCall]:
@@ -72,43 +103,69 @@ def _calls(listed: Any) -> list[ToolCall]:
     return [ToolCall(as_text(item.get("name")), item.get("arguments")) for item in named]
 
 
-def _tool_calls(found: Found, lines: int, explained: bool) -> list[Exhibit]:
-    base, calls = found.case.base, found.trial.tool_calls
-    if base and base.tool_calls is not None and not (explained and found.inherited):
-        changes = calls_diff(base.tool_calls, calls, lines)
-        if changes:
-            return _diff("Tool calls, on the base (−) and here (+)", changes)
-    if explained or not calls or not any("tool" in each.name for each in found.failures):
+def _changed_calls(found: Found, lines: int) -> list[Exhibit]:
+    base = found.case.base
+    if not base or base.tool_calls is None or found.as_before:
         return []
+    calls = _as_stored(found.trial.tool_calls, base.tool_calls)
+    return _diff("Tool calls", _BEFORE_AND_AFTER, calls_diff(base.tool_calls, calls, lines))
+
+
+def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequence[ToolCall]:
+    """Cut where the baseline was cut, since what it did not keep is no difference."""
+    if len(stored) == _STORED_CALLS:
+        calls = calls[:_STORED_CALLS]
+    arguments = [call.arguments for call in stored]
+    values = [v for each in arguments for v in (each.values() if type(each) is dict else [each])]
+    cut = {value for value in values if isinstance(value, str) and value.endswith("…")}
+    full = any(type(each) is dict and len(each) == _STORED_ARGUMENTS for each in arguments)
+    if not (cut or full):
+        return calls
+    length = max(map(len, cut), default=1)
+
+    def kept(value: Any) -> Any:
+        short = shorten(as_text(value), length)
+        return short if short in cut else value
+
+    def kept_of(given: Any) -> Any:
+        if not isinstance(given, dict):
+            return kept(given)
+        return {k: kept(v) for k, v in islice(given.items(), _STORED_ARGUMENTS if full else None)}
+
+    return [replace(call, arguments=kept_of(call.arguments)) for call in calls]
+
+
+def _calls_made(calls: Sequence[ToolCall], lines: int) -> list[Exhibit]:
     listed = [call_line(call) for call in calls[: lines // 2]]
     if len(calls) > len(listed):
         listed.append(f"… {counted(len(calls) - len(listed), 'more call')}")
-    return [Exhibit("Tool calls", "\n".join(listed))]
+    return [Exhibit("Tool calls", "\n".join(listed) or "(none)")]
 
 
-def _output(found: Found, lines: int) -> list[Exhibit]:
+def _output(found: Found, failures: Sequence[AssertionResult], lines: int) -> list[Exhibit]:
     base, output = found.case.base, found.trial.output
-    if base and base.output is not None and not found.inherited:
-        changes = _against_excerpt(base.output, output, lines)
+    if base and base.output is not None and not found.as_before:
+        text = as_text(output)
+        # A baseline keeps only the start of a long output, and the rest is no difference.
+        cut = base.output.endswith("…") and len(text) > len(base.output)
+        changes = output_diff(
+            base.output, shorten(text, len(base.output)) if cut else output, lines
+        )
         if changes:
-            return _diff("Output, on the base (−) and here (+)", changes)
-    for result in found.failures:
+            return _diff("Output", _BEFORE_AND_AFTER, changes)
+    for result in failures:
         if isinstance(result.detail, dict) and "expected" in result.detail:
             actual = result.detail.get("actual", output)
-            changes = output_diff(result.detail["expected"], actual, lines)
-            if changes:
-                return _diff("Output, expected (−) and given (+)", changes)
-    if output is None:
-        return []
-    return [Exhibit("Output", excerpt(as_text(output), lines // 2, lines * 40) or '""')]
+            if changes := output_diff(result.detail["expected"], actual, lines):
+                return _diff("Output", "expected (−) and given (+)", changes)
+    return [] if output is None else [Exhibit("Output", _wrapped(as_text(output), lines // 2))]
 
 
-def _against_excerpt(stored: str, output: Any, lines: int) -> list[str]:
-    """A baseline keeps only the start of a long output, and the rest is no difference."""
-    text = as_text(output)
-    if stored.endswith("…") and len(text) >= len(stored):
-        return output_diff(stored, text[: len(stored) - 1] + "…", lines)
-    return output_diff(stored, output, lines)
+def _wrapped(text: str, lines: int) -> str:
+    """GitHub scrolls a long line out of sight."""
+    start = excerpt(text, lines, lines * WIDTH).split("\n")
+    rows = [row for line in start for row in (wrap(line, WIDTH) if len(line) > WIDTH else [line])]
+    return "\n".join(rows[:lines] + ["…"] * (len(rows) > lines)) or "(empty)"
 
 
 def is_real(source: Source) -> bool:

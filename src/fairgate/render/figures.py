@@ -1,9 +1,10 @@
 """Numbers as people read them. A fork's report may hold any number, so nonsense shows as `?`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import wraps
+from itertools import islice
 
 from fairgate.model.report import Paired
 
@@ -42,6 +43,11 @@ def points(share: float) -> str:
     return f"{whole:+}" if whole else "0"
 
 
+def points_between(before: float, after: float) -> str:
+    """Rounded first, so that it agrees with the two percentages beside it."""
+    return points(round(after, 2) - round(before, 2))
+
+
 @_figure
 def score(number: float) -> str:
     return f"{number:.2f}"
@@ -61,8 +67,10 @@ def milliseconds(amount: float) -> str:
 
 @_figure
 def tokens(amount: float) -> str:
-    if amount < 10_000:
+    if amount < 1000:
         return count(amount)
+    if amount < 10_000:
+        return f"{amount / 1e3:.2g}k"
     return f"{amount / 1e3:.0f}k" if amount < 999_500 else f"{amount / 1e6:,.1f}M"
 
 
@@ -80,6 +88,12 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 def out_of(part: int, whole: int) -> str:
     return f"{count(part)} of {count(whole)}"
+
+
+def some(items: Iterable[str], total: int, most: int) -> list[str]:
+    """The first few, and how many are left out. The rest are never made."""
+    left_out = [f"and {count(total - most)} more"] if total > most else []
+    return [*islice(items, most), *left_out]
 
 
 def relative(change: Paired | None, least: float = 0) -> str:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
+from fairgate.model.errors import Cause
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.results import AssertionResult, Trial
+from fairgate.render.causes import QUOTES_NO_CASE
 
 _NO_TRIAL = Trial("ungraded", ran=False)
 _MANY = 4
@@ -32,12 +34,24 @@ class Found:
         return next(alike, trials[0] if trials else _NO_TRIAL)
 
     @property
+    def message(self) -> str | None:
+        """Why it was not graded, where that may be shown."""
+        return self.case.message if self.case.cause in QUOTES_NO_CASE or not self.private else None
+
+    @property
     def failures(self) -> list[AssertionResult]:
-        """The first failure of each required assertion, in any trial."""
+        return self._failures(required=True)
+
+    @property
+    def advisory_failures(self) -> list[AssertionResult]:
+        return self._failures(required=False)
+
+    def _failures(self, *, required: bool) -> list[AssertionResult]:
+        """The first failure of each assertion, in any trial."""
         first: dict[str, AssertionResult] = {}
         for trial in self.case.trials:
             for result in trial.assertions:
-                if result.required and result.outcome == "fail":
+                if result.outcome == "fail" and result.required == required:
                     first.setdefault(result.name, result)
         return list(first.values())
 
@@ -50,12 +64,25 @@ class Found:
         return sum(trial.outcome != "ungraded" for trial in self.case.trials)
 
     @property
+    def fall(self) -> float:
+        """By how much the share of passing trials is under the base's."""
+        base, trials = self.case.base, self.graded_trials
+        if not (base and trials and 0 <= base.passes <= base.trials and base.trials):
+            return 0
+        return base.passes / base.trials - self.passes / trials
+
+    @property
     def inherited(self) -> bool:
         """Whether everything that fails here fails on the base too."""
         base = self.case.base
         if not base or self.case.change not in ("same", "flaky"):
             return False
         return all(result.name in base.failed_assertions for result in self.failures)
+
+    @property
+    def as_before(self) -> bool:
+        """Whether the base always failed in this way, so that its run shows nothing better."""
+        return self.case.change == "same" and self.case.outcome == "fail" and self.inherited
 
 
 @dataclass(slots=True)
@@ -65,23 +92,35 @@ class Findings:
     inherited: list[Found] = field(default_factory=list)
     """Blocking, though the base has the same failures."""
     unsettled: list[Found] = field(default_factory=list)
+    fallen: list[Found] = field(default_factory=list)
+    """What a suite's drop is made of, where no one case proves it. The largest fall is first."""
     varied: list[Found] = field(default_factory=list)
     excused: list[Found] = field(default_factory=list)
     """Failing without blocking, and not as noise."""
     ungraded: list[Found] = field(default_factory=list)
     fixed: list[Found] = field(default_factory=list)
     advisory: list[Found] = field(default_factory=list)
+    """With an advisory assertion that ends otherwise than on the base."""
+    advisory_failing: list[Found] = field(default_factory=list)
+    """With one that fails, and no such change."""
+    advisory_gaps: list[Cause | None] = field(default_factory=list)
+    """A cause for each ungraded advisory result of a graded case."""
     carried: int = 0
 
     @classmethod
     def of(cls, report: Report) -> "Findings":
         findings = cls()
-        for suite, case in report.cases():
-            findings._add(Found(suite, case))
+        for suite in report.suites:
+            dropped = has_dropped(suite)
+            for case in suite.cases:
+                found = Found(suite, case)
+                findings._add(found, dropped)
+                findings._add_advisory(found)
+        findings.fallen.sort(key=lambda found: -found.fall)
         findings.blocking.sort(key=lambda found: found.case.change != "regressed")
         return findings
 
-    def _add(self, found: Found) -> None:
+    def _add(self, found: Found, dropped: bool) -> None:
         case = found.case
         if case.blocking:
             (self.inherited if found.inherited else self.blocking).append(found)
@@ -90,14 +129,29 @@ class Findings:
         elif case.unsettled:
             self.unsettled.append(found)
         elif case.change == "flaky":
-            self.varied.append(found)
+            (self.fallen if dropped and found.fall > 0 else self.varied).append(found)
         elif case.outcome == "fail":
             self.excused.append(found)
         elif case.change == "fixed":
             self.fixed.append(found)
+        self.carried += bool(case.base and case.base.carried_from)
+
+    def _add_advisory(self, found: Found) -> None:
+        case, failing = found.case, False
+        for trial in case.trials if case.outcome != "ungraded" else ():
+            for result in trial.assertions:
+                if result.outcome == "fail" and not result.required:
+                    failing = True
+                elif result.outcome == "ungraded" and not result.required:
+                    self.advisory_gaps.append(result.cause)
         if case.advisory_changes:
             self.advisory.append(found)
-        self.carried += bool(case.base and case.base.carried_from)
+        elif failing:
+            self.advisory_failing.append(found)
+
+
+def has_dropped(suite: SuiteResult) -> bool:
+    return any(each.name == "no_drop" and each.outcome == "fail" for each in suite.requirements)
 
 
 def grouped(cases: Iterable[Found], key: Callable[[Found], Hashable]) -> list[list[Found]]:
@@ -108,7 +162,10 @@ def grouped(cases: Iterable[Found], key: Callable[[Found], Hashable]) -> list[li
 
 
 def by_reason(cases: Iterable[Found]) -> list[list[Found]]:
-    """Many cases that fail the same assertions are one finding. So are a few, in the same words."""
+    """Many cases that fail the same assertions are one finding. So are a few, in the same words.
+
+    Regressions come first, and then the larger groups.
+    """
 
     def assertions(found: Found) -> Hashable:
         case = found.case
@@ -116,13 +173,13 @@ def by_reason(cases: Iterable[Found]) -> list[list[Found]]:
 
     groups = []
     for alike in grouped(cases, assertions):
-        exact = grouped(alike, feedback_of)
+        exact = grouped(alike, _feedback)
         common = [group for group in exact if len(group) >= _MANY or len(exact) == 1]
         rest = [group for group in exact if len(group) < _MANY and len(exact) > 1]
         pooled = [found for group in rest for found in group]
         groups += common + ([pooled] if len(rest) >= _MANY else rest)
-    return groups
+    return sorted(groups, key=lambda group: (group[0].case.change != "regressed", -len(group)))
 
 
-def feedback_of(found: Found) -> tuple[str, ...]:
+def _feedback(found: Found) -> tuple[str, ...]:
     return tuple(result.feedback for result in found.failures)

@@ -4,8 +4,9 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairgate.model.report import Report, SuiteResult
-from fairgate.render.causes import QUOTES_NO_CASE, UNGRADED, UNSETTLED
+from fairgate.render.causes import UNGRADED, UNSETTLED
 from fairgate.render.findings import Found
+from fairgate.render.notices import shortfall
 from fairgate.render.text import TEXT, excerpt, visible
 from fairgate.render.words import Words
 
@@ -38,7 +39,7 @@ def _suite(root: Element, words: Words, suite: SuiteResult) -> None:
             )
     if suite.under_min_graded:
         test = _element(parent, "testcase", classname=suite.name, name="min_graded")
-        _element(test, "error", message=words.shortfall(suite))
+        _element(test, "error", message=shortfall(words, suite))
     _count(parent)
 
 
@@ -46,7 +47,7 @@ def _explain(test: Element, words: Words, found: Found) -> None:
     case = found.case
     if case.outcome == "ungraded":
         result = _element(test, "skipped", message=f"Not graded: {UNGRADED[case.cause][0]}")
-        text = case.message if case.cause in QUOTES_NO_CASE or not found.private else None
+        text = found.message
     else:
         message = "; ".join(words.reasons(found))
         if case.blocking:

@@ -17,7 +17,7 @@ _TOKEN = re.compile(rf"{_QUOTED}(?= |$)|[^ ]+")
 _WORD = r"""[("'“]*[−+]?(?:[^\W_]+(?:['’_-][^\W_]+)*|\d+(?:[.,]\d+)+)%?[)"'”.,;:!?…]*|[→↵…–—]"""
 _HARMLESS = re.compile(f"{_QUOTED}|{_WORD}")
 # Words that GitHub links: hosts, `GH-12` and a repository's own ticket prefixes, commit ids.
-_LINKED = re.compile(r"www\.|-\d|[0-9a-f]{7}", re.IGNORECASE)
+_LINKED = re.compile(r"www\.|-\d|(?<![a-z0-9])[0-9a-f]{7,}(?![a-z0-9])", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"\d+[.)]")
 
 

@@ -9,10 +9,11 @@ from typing import Any
 from fairgate.model.codec import encode
 from fairgate.model.record import TrendPoint
 from fairgate.model.report import Report
-from fairgate.render import figures
+from fairgate.render import figures, overview
 from fairgate.render.causes import UNGRADED, UNSETTLED
 from fairgate.render.evidence import command, exhibits
 from fairgate.render.findings import Found
+from fairgate.render.notices import eval_changes, gaps, notices
 from fairgate.render.template import FOLDER, fill
 from fairgate.render.text import TEXT
 from fairgate.render.words import Words
@@ -29,9 +30,13 @@ def html(report: Report) -> str:
     return fill(
         "page.html.j2",
         words=words,
-        notices=[*words.notices(_MOST), *words.gaps(5)],
-        table=words.table(len(report.suites)),
-        lines=[*words.rates(_MOST), *words.eval_changes(_MOST, review=False), *words.asides(_MOST)],
+        notices=[*notices(words, _MOST), *gaps(words, 5)],
+        table=overview.table(words, len(report.suites)),
+        lines=[
+            *overview.rates(words, _MOST),
+            *eval_changes(words, _MOST, review=False),
+            *words.asides(_MOST),
+        ],
         chart=_chart(report.trend),
         style=style,
         script=script,
@@ -53,7 +58,7 @@ def _note(words: Words, found: Found) -> dict[str, Any]:
         note["command"] = command(words.report, found)
     if case.outcome == "fail" or case.change == "fixed":
         shown = exhibits(found, _DIFF_LINES)
-        note["diffs"] = [(each.caption, each.text) for each in shown if each.is_diff]
+        note["diffs"] = [(each.caption, each.text) for each in shown if each.sides]
     return note
 
 

@@ -9,18 +9,26 @@ from urllib.parse import quote
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.model.values import as_text
-from fairgate.render import edits, figures
+from fairgate.render import edits, figures, overview
 from fairgate.render.evidence import Exhibit, command, exhibits, is_real
-from fairgate.render.figures import count, counted
+from fairgate.render.figures import count, counted, some
 from fairgate.render.findings import Found, by_reason
 from fairgate.render.markdown import MARKDOWN, cell, code, fence
+from fairgate.render.notices import Notice, eval_changes, gaps, notices
 from fairgate.render.template import fill
 from fairgate.render.text import excerpt
-from fairgate.render.words import Words, some
+from fairgate.render.words import Words
 
 _BYTES_PER_CARD = 2500
 _OPEN_GROUPS = 5
+_OPEN_LINES = 10
+_OPEN_ITEMS = 10
+_NAMES_IN_SUMMARY = 3
 _CODE_SPAN = re.compile(r"(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+_UNVERIFIED = Notice(
+    "important",
+    "These results come from the fork's own run, which its author controls. They are not verified.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +44,7 @@ class Card:
 
     lines: Sequence[str]
     exhibits: Sequence[Exhibit]
+    folded_exhibits: Sequence[Exhibit]
     command: str | None
 
 
@@ -60,7 +69,7 @@ def comment(
     words = Words(report, MARKDOWN)
     room = max(limit // _BYTES_PER_CARD, 1)
     while room:
-        text = _Comment(words, links, room).render(claimed_by_fork)
+        text = _Comment(words, links, room, claimed_by_fork).render()
         if len(text.encode()) <= limit:
             return text
         room //= 2
@@ -107,72 +116,106 @@ def _as_summary(markdown: str) -> str:
     return _CODE_SPAN.sub(element, markdown)
 
 
+def _exhibits(shown: Sequence[Exhibit]) -> str:
+    return "\n\n".join(
+        f"<sub>{each.caption}</sub>\n{fence(each.text, 'diff' if each.sides else 'text')}"
+        for each in shown
+    )
+
+
+def _subjects(shown: Sequence[Exhibit]) -> str:
+    text = " and ".join(dict.fromkeys(each.subject for each in shown)).capitalize()
+    return f"{text}, against the base" if all(each.against_base for each in shown) else text
+
+
 class _Comment:
-    def __init__(self, words: Words, links: Links | None, room: int) -> None:
+    def __init__(self, words: Words, links: Links | None, room: int, claimed_by_fork: bool) -> None:
         """There is room for so many cards, and for twice as many items in each list."""
         self.words = words
         self.report = words.report
         self.links = links
+        self.claimed_by_fork = claimed_by_fork
         self.room = room
         self.cards_left = room
         self.most = 2 * room
 
-    def render(self, claimed_by_fork: bool) -> str:
+    def render(self) -> str:
         words, report = self.words, self.report
-        run_url = self.links and self.links.run_url
-        top = [words.byline() + (f" · [run]({quote(run_url, ':/%?=&')})" if run_url else "")]
-        notices = words.notices(min(self.most, 10))
+        alerts = [_UNVERIFIED] * self.claimed_by_fork + notices(words, min(self.most, _OPEN_ITEMS))
         sections = list(self._sections())
+        asides = words.asides(min(self.most, _OPEN_ITEMS))
         clean = report.counts.passed == report.counts.total and not sections
-        if report.verdict == "skipped":
-            top.append("No file under `paths` and no eval differs from the baseline's commit.")
-        elif clean:
-            top.append(words.in_brief())
-        if not clean and (minor := words.eval_changes(self.most, review=False)):
+        top = f"{_heading(words, self.claimed_by_fork)}\n{self._byline(clean)}\n"
+        if clean and not (alerts or asides):
+            return top  # The usual case, which is spared the loading of Jinja2.
+        if not clean and (minor := eval_changes(words, self.most, review=False)):
             tally = edits.tally(each for each in report.eval_changes if not each.needs_review)
-            sections.append(Section(f"Other changes to the evals: {tally}", items=minor))
-        return fill(
+            sections.append(Section(f"Changes to the evals: {tally}", items=minor))
+        table = [] if clean else overview.table(words, self.most)
+        return top + fill(
             "comment.md.j2",
-            heading=_heading(words, claimed_by_fork),
-            top=list(filter(None, top)),
-            claimed_by_fork=claimed_by_fork,
-            notices=notices,
-            table=[] if clean else [list(map(cell, row)) for row in words.table(self.most)],
-            suites_left_out=max(len(report.suites) - self.most, 0),
-            rates=[] if clean else words.rates(self.most),
+            notices=alerts,
+            table=[list(map(cell, row)) for row in table],
+            suites_left_out=table and len(report.suites) + 1 - len(table),
+            rates=[] if clean else overview.rates(words, self.most),
             sections=sections,
-            asides=words.asides(min(self.most, 10)),
-            trend="" if clean else words.trend(),
-            fence=fence,
+            asides=asides,
+            trend="" if clean else overview.trend(words),
+            show=_exhibits,
+            subjects=_subjects,
             as_summary=_as_summary,
         )
 
+    def _byline(self, clean: bool) -> str:
+        run_url = self.links and self.links.run_url
+        lines = [self.words.byline(), f"[run]({quote(run_url, ':/%?=&')})" if run_url else ""]
+        lines = [" · ".join(filter(None, lines))]
+        if self.report.verdict == "skipped":
+            lines.append("No file under `paths` and no eval differs from the baseline's commit.")
+        elif clean:
+            lines.append(overview.in_brief(self.words))
+        return "  \n".join(filter(None, lines))
+
     def _sections(self) -> Iterator[Section]:
-        words, findings = self.words, self.words.findings
+        words, findings, most = self.words, self.words.findings, self.most
         if findings.blocking:
             yield self._failures("", findings.blocking, folded=False)
+        if findings.fallen:
+            yield self._example(f"{words.fallen()}. The largest fall:", findings.fallen, 2)
         if findings.inherited:
             also = counted(len(findings.inherited), "case also fails", "cases also fail")
             folded = bool(findings.blocking) or not words.gating
             yield self._failures(f"{also} on {words.base}" * folded, findings.inherited, folded)
-        for gap in words.gaps(self.most):
-            yield Section(gap.text, items=gap.items, folded=self.report.verdict != "ungraded")
+        decisive = self.report.verdict == "ungraded"
+        for gap in gaps(words, min(most, _OPEN_ITEMS) if decisive else most):
+            yield Section(gap.text, items=gap.items, folded=not decisive)
         if findings.excused:
-            yield Section(words.excused(), items=words.listed(findings.excused, self.most))
+            yield Section(words.excused(), items=words.listed(findings.excused, most))
         if findings.varied:
-            yield Section(words.varied(), items=words.listed(findings.varied, self.most))
-        if findings.fixed:
-            yield self._cases(f"{count(len(findings.fixed))} fixed", findings.fixed, 3)
-        if advisory := findings.advisory:
-            total = sum(len(found.case.advisory_changes) for found in advisory)
-            lines = some(map(words.advisory, advisory), len(advisory), self.most)
-            yield Section(counted(total, "advisory change"), items=lines)
+            yield Section(words.varied(), items=words.listed(findings.varied, most))
+        if fixed := findings.fixed:
+            names = words.names(fixed, _NAMES_IN_SUMMARY)
+            yield self._cases(f"{count(len(fixed))} fixed: {names}", fixed, _NAMES_IN_SUMMARY)
+        if cases := findings.advisory:
+            lines = some(map(words.advisory_change, cases), len(cases), most)
+            yield Section(words.advisory_changes(), items=lines)
+        if cases := findings.advisory_failing:
+            lines = some(map(words.advisory_failure, cases), len(cases), most)
+            yield Section(words.advisory_failures(), items=lines)
 
     def _failures(self, summary: str, cases: Sequence[Found], folded: bool) -> Section:
         groups = by_reason(cases)
         shown = groups[: max(self.cards_left, 0)]
         spare = min((self.cards_left - len(shown)) // max(len(shown), 1), self.room // 8)
-        parts: list[Card | Section] = [self._group(group, spare) for group in shown]
+        open_lines = _OPEN_LINES if len(groups) == 1 else 0
+        # Under a group's heading, a case with none of its own would seem to belong to it.
+        headed = any(len(group) > 1 for group in shown)
+        parts = [
+            self._example(self.words.group(group), group, spare, open_lines)
+            if headed
+            else self._card(group[0], open_lines)
+            for group in shown
+        ]
         rest = [found for group in groups[len(shown) :] for found in group]
         items = self.words.listed(rest, self.most)
         if not folded and (len(parts) > _OPEN_GROUPS or rest):
@@ -181,38 +224,43 @@ class _Comment:
             parts, items = [*parts[:_OPEN_GROUPS], more], []
         return Section(summary, parts, items, folded)
 
-    def _group(self, cases: Sequence[Found], spare: int) -> Card | Section:
+    def _example(
+        self, heading: str, cases: Sequence[Found], spare: int, open_lines: int = 0
+    ) -> Section:
+        """The first case stands for the others, `spare` of which are given in full when opened."""
         first, *others = cases
-        if not others:
-            return self._card(first)
-        lead = f"**{count(len(cases))} cases** {self.words.group(cases)}. For example:"
-        card = self._card(first, lead)
-        rest = self._cases(f"The other {counted(len(others), 'case')}", others, spare)
-        return Section(parts=[card, rest], folded=False)
+        parts: list[Card | Section] = [self._card(first, open_lines)]
+        if others:
+            rest = "case" if len(others) == 1 else counted(len(others), "case")
+            parts.append(self._cases(f"The other {rest}", others, spare))
+        return Section(heading, parts, folded=False)
 
     def _cases(self, summary: str, cases: Sequence[Found], in_full: int) -> Section:
         in_full = max(min(in_full, self.cards_left), 0)
         cards = [self._card(found) for found in cases[:in_full]]
         return Section(summary, cards, self.words.listed(cases[in_full:], self.most))
 
-    def _card(self, found: Found, *lead: str) -> Card:
+    def _card(self, found: Found, open_lines: int = 0) -> Card:
+        """The most telling exhibit is in view, and the others too if all fit in `open_lines`."""
         self.cards_left -= 1
         place = self._place(found.case.source)
-        lines = [*lead, f"**{code(found.label)}** {self.words.standing(found)}{place}"]
+        lines = [f"**{code(found.label)}** {self.words.standing(found)}{place}"]
         lines += self.words.reasons(found)
         if not found.private and found.case.input is not None:
             lines.append(f"Input: {code(as_text(found.case.input), 200)}")
+        shown = [] if found.private else exhibits(found)
+        fit = sum(each.text.count("\n") + 1 for each in shown) <= open_lines
+        in_view = len(shown) if fit else 1
         again = command(self.report, found) if found.case.outcome == "fail" else None
-        return Card(
-            lines, [] if found.private else exhibits(found), again and code(again, len(again))
-        )
+        return Card(lines, shown[:in_view], shown[in_view:], again and code(again, len(again)))
 
     def _place(self, source: Source | None) -> str:
         if not source or not is_real(source):
             return ""
         label = code(str(source), 120)
         commit = figures.commit(self.report.commit) if self.report.evals_from == "head" else None
-        if not (self.links and commit):
+        # A fork could name any commit, and so choose what a link of ours leads to.
+        if not (self.links and commit) or self.claimed_by_fork:
             return f" ({label})"
         repository = f"{self.links.server_url.rstrip('/')}/{self.links.repository}"
         # Without `plain`, GitHub shows a CSV file as a table, whose lines cannot be linked to.

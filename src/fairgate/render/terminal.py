@@ -8,16 +8,18 @@ from typing import Any
 from fairgate.model.report import CaseResult, Matchup, Report, SuiteResult
 from fairgate.model.results import Trial
 from fairgate.model.values import as_text
-from fairgate.render import figures
+from fairgate.render import figures, overview
 from fairgate.render.causes import UNGRADED
 from fairgate.render.diff import call_line
 from fairgate.render.evidence import Exhibit, command, exhibits
 from fairgate.render.figures import count, counted
 from fairgate.render.findings import Found, by_reason
+from fairgate.render.notices import Notice, gaps, notices
 from fairgate.render.text import TEXT, one_line, plain
-from fairgate.render.words import Notice, Words
+from fairgate.render.words import Words
 
 _MOST = 10
+_NAMES = 5
 _STYLES = {"good": "32", "bad": "31", "doubt": "33", "quiet": "2", "strong": "1"}
 _TONES = {"pass": "good", "fail": "bad", "ungraded": "doubt", "skipped": "quiet"}
 
@@ -86,28 +88,33 @@ def _joined(lines: Iterable[Line], color: bool) -> str:
 
 def _summary(words: Words) -> Iterator[Line]:
     report, findings = words.report, words.findings
-    label = f"{report.verdict.upper()}  " if words.gating else ""
+    label = f"{report.verdict.upper()}  " if words.gating and report.verdict != "skipped" else ""
     yield words.headline.tone, label + words.headline.text
     yield "quiet", words.byline()
     if report.verdict == "skipped":
         return
-    for notice in words.notices(_MOST):
+    for notice in notices(words, _MOST):
         yield from _notice(notice)
-    yield from ["", *aligned(words.table(len(report.suites))), *words.rates(_MOST)]
+    if table := overview.table(words, len(report.suites)):
+        yield from ["", *aligned(table), *overview.rates(words, _MOST)]
+    if findings.fallen:
+        heading = f"{words.fallen()}. The largest falls:"
+        yield from _notice(Notice("caution", heading, words.listed(findings.fallen, _NAMES)))
     groups = by_reason(findings.blocking) + by_reason(findings.inherited)
     for group in groups[:_MOST]:
         yield from _failure(words, group)
     if rest := [found for group in groups[_MOST:] for found in group]:
         yield from ["", f"{counted(len(rest), 'more failing case')}: {words.names(rest, _MOST)}"]
-    for gap in words.gaps(_MOST):
+    for gap in gaps(words, _NAMES):
         yield from _notice(gap)
     others = [
         (words.excused(), findings.excused),
         (words.varied(), findings.varied),
         (f"{count(len(findings.fixed))} fixed", findings.fixed),
-        ("Advisory changes", findings.advisory),
+        (words.advisory_changes(), findings.advisory),
+        (words.advisory_failures(), findings.advisory_failing),
     ]
-    closing = [f"{what}: {words.names(cases, _MOST)}" for what, cases in others if cases]
+    closing = [f"{what}: {words.names(cases, _NAMES)}" for what, cases in others if cases]
     closing += [f"Note: {aside}" for aside in words.asides(_MOST)]
     yield from ["", *closing] if closing else []
 
@@ -122,12 +129,14 @@ def _failure(words: Words, cases: Sequence[Found]) -> Iterator[Line]:
     found = cases[0]
     yield ""
     if len(cases) > 1:
-        yield "bad", f"{count(len(cases))} cases {words.group(cases)}: {words.names(cases, 5)}"
+        yield "bad", f"{words.group(cases)}: {words.names(cases, _NAMES)}"
     place = f" ({one_line(str(found.case.source))})" if found.case.source else ""
     yield "bad", f"{TEXT.name(found.label)} {words.standing(found)}{place}"
     yield from (f"  {line}" for line in words.reasons(found))
+    if (asked := words.report.selection) and found.label in asked.cases:
+        return  # It is about to be shown in full.
     if not found.private and not (found.inherited and words.findings.blocking):
-        yield from _exhibits(exhibits(found))
+        yield from _exhibits(exhibits(found)[: 2 if len(words.findings.blocking) == 1 else 1])
     if again := command(words.report, found):
         yield "quiet", f"  {again}"
 
@@ -136,7 +145,7 @@ def _exhibits(shown: Iterable[Exhibit]) -> Iterator[Line]:
     for exhibit in shown:
         yield "quiet", f"  {exhibit.caption}"
         for line in exhibit.text.split("\n"):
-            style = {"-": "bad", "+": "good"}.get(line[:1], "") if exhibit.is_diff else ""
+            style = {"-": "bad", "+": "good"}.get(line[:1], "") if exhibit.sides else ""
             yield style, f"    {line}"
 
 
@@ -149,7 +158,7 @@ def _in_full(found: Found) -> Iterator[Line]:
         if len(case.trials) > 1:
             yield from _spaced(_TONES[trial.outcome], f"Trial {number}: {trial.outcome}")
         yield from _trial(trial)
-    if diffs := [exhibit for exhibit in exhibits(found, 60) if exhibit.is_diff]:
+    if diffs := [exhibit for exhibit in exhibits(found, 60) if exhibit.sides]:
         yield from [*_spaced("strong", "Differences"), *_exhibits(diffs)]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairgate.model.record import Record, TrendPoint, Unstable
-from fairgate.render.figures import count, counted, out_of, percent, points, sparkline
+from fairgate.render.figures import count, counted, out_of, percent, points_between, sparkline
 from fairgate.render.terminal import aligned
 from fairgate.render.text import TEXT, plain
 
@@ -26,7 +26,7 @@ def _pass_rates(records: Sequence[Record], where: str) -> list[str]:
         heading += f": {sparkline(rates)} {percent(rates[0])} → {percent(rates[-1])}"
     rows = [["Commit", "Recorded (UTC)", "Pass rate", "Change", "Graded"]]
     for record, point, before in zip(records, own, [*own[1:], None], strict=True):
-        moved = points(point.pass_rate - before.pass_rate) if point and before else "0"
+        moved = points_between(before.pass_rate, point.pass_rate) if point and before else "0"
         rows.append(
             [
                 TEXT.name(record.commit[:7]),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairgate.model.report import Report
-from fairgate.render.figures import count, counted, out_of
-from fairgate.render.findings import Findings
+from fairgate.render.figures import count, counted, out_of, percent
+from fairgate.render.findings import Findings, has_dropped
 from fairgate.render.text import Voice
 
 Tone = Literal["good", "bad", "doubt", "quiet"]
@@ -39,7 +39,7 @@ def headline(report: Report, findings: Findings, voice: Voice, base: str) -> Hea
         return Headline("⛔", "bad", f"Blocked: too few cases were graded ({graded})")
     if report.verdict == "ungraded":
         return Headline("⚠️", "doubt", f"No verdict: {_undecided(report, findings)}")
-    return _passed(report)
+    return _passed(report, findings)
 
 
 def _recorded(report: Report) -> Headline:
@@ -47,6 +47,8 @@ def _recorded(report: Report) -> Headline:
     if not counts.graded:
         return Headline("⚠️", "doubt", "No baseline from this commit: nothing could be graded")
     text = f"Baseline run: {_passing(report)}"
+    if any(map(has_dropped, report.suites)):
+        return Headline("📉", "bad", f"{text}, and the pass rate dropped at this commit")
     if regressed := sum(case.change == "regressed" for _, case in report.cases()):
         return Headline("📉", "bad", f"{text}, {count(regressed)} regressed at this commit")
     return Headline("📌", "quiet", text)
@@ -62,7 +64,11 @@ def _failed(report: Report, findings: Findings, voice: Voice, base: str) -> str:
     for suite in report.suites:
         for requirement in suite.requirements:
             if requirement.outcome == "fail":
-                return _REQUIREMENTS[requirement.name].format(voice.name(suite.name))
+                text = _REQUIREMENTS[requirement.name].format(voice.name(suite.name))
+                rate = suite.pass_rate_change
+                if requirement.name == "no_drop" and rate and rate.head < rate.base:
+                    text += f" from {percent(rate.base)} to {percent(rate.head)}"
+                return text
     return "A required assertion failed"
 
 
@@ -78,7 +84,7 @@ def _undecided(report: Report, findings: Findings) -> str:
     return ", and ".join(parts) or "a suite-wide requirement could not be judged"
 
 
-def _passed(report: Report) -> Headline:
+def _passed(report: Report, findings: Findings) -> Headline:
     passing = _passing(report)
     if any(suite.caveats for suite in report.suites):
         return Headline(
@@ -86,6 +92,8 @@ def _passed(report: Report) -> Headline:
         )
     text = passing if report.counts.passed == report.counts.total else f"no regression: {passing}"
     text = text[0].upper() + text[1:]
+    if varied := sum(found.case.outcome == "fail" for found in findings.varied):
+        text += f" and {counted(varied, 'varies', 'vary')}"
     if report.evals_from == "head" and any(each.needs_review for each in report.eval_changes):
         return Headline("🟡", "doubt", f"{text}, but the evals changed")
     return Headline("✅", "good", text)

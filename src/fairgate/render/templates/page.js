@@ -41,6 +41,8 @@ const spell = (value, indent) => (typeof value === "string" ? value : JSON.strin
 const block = (value) => make("pre", "", spell(value, 2));
 const titled = (title, ...body) => [make("h2", "", title), body];
 const shown = (title, value) => value != null && titled(title, block(value));
+/** Feedback marks names with backticks. */
+const sentence = (text = "") => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? make("code", "", part) : part));
 const badge = (outcome) => make("span", `badge ${outcome}`, outcome === "ungraded" ? "not graded" : outcome);
 
 /** Its content is built when it is first opened. */
@@ -79,9 +81,12 @@ function assertion({ name, outcome, required, score, feedback }) {
     "tr", "",
     make("td", "", badge(outcome)),
     make("td", "", make("span", "id", name), make("span", "quiet", ` ${aside.join(", ")}`)),
-    make("td", "feedback", feedback),
+    make("td", "feedback", sentence(feedback)),
   );
 }
+
+const rank = ({ outcome, required }) => 2 * ["fail", "ungraded", "pass"].indexOf(outcome) + !required;
+const failuresFirst = (a, b) => rank(a) - rank(b);
 
 function message(item) {
   if (typeof item?.role !== "string") return block(item);
@@ -100,12 +105,13 @@ function measures({ latency_ms: time, ttft_ms: first, usage = {}, turns = 1 }) {
   return make("p", "quiet", parts.filter(Boolean).join(" · "));
 }
 
-function trialInFull(trial, base) {
+function trialInFull(trial, base, diffs = []) {
   const { assertions = [], messages = [] } = trial;
   const compared = base && (base.output != null || base.tool_calls?.length);
   return [
     shown("Why it was not graded", trial.message),
-    assertions.length && titled("Assertions", make("table", "", assertions.map(assertion))),
+    assertions.length && titled("Assertions", make("table", "", assertions.toSorted(failuresFirst).map(assertion))),
+    diffs.map(diff),
     make("div", "sides", compared && side("on the base", base), side("here", trial)),
     messages.length && fold("fold", `Conversation (${messages.length})`, () => messages.map(message)),
     trial.log && fold("fold", "The agent's log", () => block(trial.log)),
@@ -118,16 +124,22 @@ function caseInFull(row) {
   const telling = trials.find((trial) => trial.outcome === row.outcome);
   const numbered = (trial, index) => {
     const summary = [make("span", "", `Trial ${index + 1}`), badge(trial.outcome)];
-    return Object.assign(fold("fold", summary, () => trialInFull(trial, base)), { open: trial === telling });
+    const open = trial === telling;
+    return Object.assign(fold("fold", summary, () => trialInFull(trial, base, open ? row.diffs : [])), { open });
   };
   return [
-    row.advice && make("p", "doubt", row.advice),
+    row.advice && make("p", "doubt", sentence(row.advice)),
     shown("Input", row.input),
-    row.diffs?.map(diff),
-    trials.length === 1 ? trialInFull(trials[0], base) : trials.map(numbered),
+    trials.length === 1 ? trialInFull(trials[0], base, row.diffs) : trials.map(numbered),
     shown("To run it again", row.command),
     source && make("p", "quiet", `${source.path}:${source.line ?? 1}`),
   ];
+}
+
+function firstReason(row) {
+  const results = row.trials.flatMap((trial) => trial.assertions ?? []);
+  const failure = results.find((each) => each.required && each.outcome === "fail");
+  return (failure ? failure.feedback || failure.name : (row.message ?? "")).slice(0, 200).split("\n")[0];
 }
 
 function caseRow(row) {
@@ -136,6 +148,7 @@ function caseRow(row) {
     make("span", "id", `${row.suite}/${row.id}`),
     row.blocking && make("strong", "bad", "blocks"),
     make("span", "quiet", row.standing),
+    make("span", "", sentence(firstReason(row))),
   ];
   return fold("case", summary, () => caseInFull(row));
 }
@@ -167,6 +180,7 @@ function refresh() {
     .filter(FILTERS[byId("filter").value])
     .filter((row) => (!suite || row.suite === suite) && terms.every((term) => searchable(row).includes(term)));
   byId("count").value = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+  byId("none").hidden = matches.length > 0;
   byId("cases").replaceChildren();
   showMore();
 }
@@ -181,8 +195,15 @@ for (const { name } of report.suites ?? []) byId("suite").add(new Option(name, n
 for (const id of ["search", "filter", "suite"]) byId(id).addEventListener("input", refresh);
 byId("more").addEventListener("click", () => showMore().firstChild.focus());
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === byId("search")) return;
+  if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const here = event.target.closest(".case");
+  const targets = {
+    "/": byId("search"),
+    j: (here ? here.nextSibling : byId("cases").firstChild)?.firstChild,
+    k: here?.previousSibling?.firstChild,
+  };
+  if (!targets[event.key]) return;
   event.preventDefault();
-  byId("search").focus();
+  targets[event.key].focus();
 });
 refresh();

@@ -1,0 +1,167 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.results import gate
+from support.scenarios import LINKS, RUN, SCENARIOS, check, escalates, recorded, run, suite_of
+from support.untrusted import TRICKS, Rendered
+
+from fairgate import render
+from fairgate.model.errors import Source
+from fairgate.model.evals import EvalChange
+from fairgate.model.results import AssertionResult, Trial
+from fairgate.model.run import ToolCall
+
+FAILS = check("contains", "it lacks the word")
+
+
+def comment_on(after, before=None, **fields):
+    base = before and recorded(suite_of("s", 1, {"a": before}))
+    return render.comment(gate(suite_of("s", 1, {"a": after}), base=base, **RUN | fields), LINKS)
+
+
+def test_a_clean_run_is_three_lines():
+    assert len(render.comment(SCENARIOS["clean"](), LINKS).splitlines()) == 3
+
+
+def test_a_clean_comment_loads_no_template_engine():
+    script = """if True:
+        import sys, fairgate.render, support.scenarios
+        fairgate.render.comment(support.scenarios.clean())
+        assert "jinja2" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], check=True)
+
+
+def test_what_the_failure_is_about_comes_first():
+    other = {"output": "No.", "calls": [ToolCall("escalate")]}
+    about_text = comment_on(run(FAILS, **other), run())
+    assert about_text.index("<sub>Output") < about_text.index("<sub>Tool calls")
+    renamed = run(**other)
+    renamed.outcome = "fail"
+    renamed.assertions[1] = check("pays", "`issue_refund` was never called")
+    about_calls = comment_on(renamed, run())
+    assert about_calls.index("<sub>Tool calls") < about_calls.index("<sub>Output")
+
+
+def test_what_a_baseline_did_not_keep_is_no_difference():
+    calls = [ToolCall("note", {"text": "long " * 500, "rows": list(range(500))})]
+    calls += [ToolCall("wide", {f"k{n}": n for n in range(80)}), ToolCall("raw", "x" * 5000)]
+    calls += [ToolCall("step", {"n": n}) for n in range(300)]
+    same = {"output": "A sentence. " * 2000, "calls": calls}
+    assert "```diff" not in comment_on(run(FAILS, **same), run(**same))
+    calls = [ToolCall("note", calls[0].arguments | {"text": "short"}), *calls[1:]]
+    changed = comment_on(run(FAILS, **same | {"calls": calls}), run(**same))
+    assert '+     text: "short"' in changed
+    assert "rows:" not in changed
+
+
+def test_an_expected_value_is_compared_when_there_is_no_baseline():
+    wrong = check("contains", "it differs", detail={"expected": {"total": 20, "id": "A"}})
+    assert "- total: 20\n+ total: 21\n" in comment_on(run(wrong, output={"id": "A", "total": 21}))
+
+
+def test_an_advisory_failure_is_shown_with_its_reason_though_nothing_changed():
+    markdown = comment_on(run(check("judge", "The reply is rude.", required=False)))
+    assert markdown.startswith("### ✅")
+    assert "1 case fails an advisory assertion" in markdown
+    assert "`judge`: The reply is rude." in markdown
+
+
+def test_an_advisory_judge_that_gave_no_answer_is_called_that():
+    silent = AssertionResult("judge", False, "ungraded", None, "it answered 500", "judge", "judge")
+    assert "1 advisory result was not graded: a judge" in comment_on(run(silent))
+
+
+def test_a_gap_says_when_the_base_had_it_too():
+    late = Trial("ungraded", "timeout", "30 s passed")
+    suite = suite_of("s", 2, {"a": late})
+    markdown = render.comment(gate(suite, base=recorded(suite), **RUN))
+    assert "the deadline passed (it was not graded on `main` either)" in markdown
+
+
+def test_an_unreachable_store_is_not_a_missing_baseline():
+    markdown = comment_on(escalates(), baseline_problem="the server refused")
+    assert "could not be read, so nothing was compared: the server refused" in markdown
+    assert "no baseline yet" not in markdown.lower()
+
+
+def test_a_lone_case_after_a_group_has_its_own_heading():
+    cases = {"a": escalates(), "b": escalates(), "c": run(FAILS)}
+    markdown = render.comment(gate(suite_of("s", 3, cases), **RUN))
+    assert [line for line in markdown.splitlines() if line.startswith("####")] == [
+        "#### 2 cases in `s` fail `tools_called`",
+        "#### 1 case in `s` fails `contains`",
+    ]
+
+
+def test_details_none_quotes_nothing_of_a_case_in_any_shared_medium():
+    secret = "tangerine"
+    said = {"output": secret, "calls": [ToolCall("find", {"q": secret})]}
+    cases = {
+        "fails": run(check("contains", secret, detail={"expected": secret}), **said),
+        "crashes": Trial("fail", assertions=[check("completed", f"{secret}\n{secret}")]),
+        "gap": Trial("ungraded", "unavailable", secret, log=secret),
+        "advised": run(check("judge", secret, required=False), **said),
+        "fixed": run(**said),
+    }
+    before = suite_of("s", 5, dict.fromkeys(cases, run(**said)) | {"fixed": cases["fails"]})
+    suite = suite_of("s", 5, cases, details="none")
+    for case in suite.cases:
+        case.input = secret
+    edit = EvalChange("expected_changed", "s", ["fails"], before=secret, after=secret)
+    for base in (recorded(before), None):
+        report = gate(suite, base=base, eval_changes=[edit], reporter_errors=[secret], **RUN)
+        for medium in (render.comment, render.terminal_summary, render.junit, render.annotations):
+            assert "s/fails" in str(medium(report))
+            assert secret not in str(medium(report))
+    assert all(secret not in render.progress_line("s", "a", trial) for trial in cases.values())
+
+
+@pytest.mark.parametrize(
+    ("path", "linked"),
+    [
+        ("evals/a b(1).csv", "evals/a%20b%281%29.csv?plain=1#L3"),
+        ("../outside.yml", None),
+        ("/etc/cases.yml", None),
+    ],
+)
+def test_a_case_links_to_its_line_if_that_is_in_the_repository(path, linked):
+    suite = suite_of("s", 1, usual=escalates)
+    suite.cases[0].source = Source(path, 3)
+    _, *links = Rendered(render.comment(gate(suite, **RUN), LINKS)).links
+    blob = f"https://github.test/acme/shop/blob/{RUN['commit']}/"
+    assert links == ([blob + linked] if linked else [])
+
+
+def test_the_command_gives_a_shell_the_very_words():
+    ids = [f"a{trick}b" for trick in TRICKS if "\0" not in trick and len(trick) < 50]
+    ids += ["$(echo x)", "it's", "*", "!!", "two  spaces", "trailing ", "`"]
+    script = "fairgate() { printf '%s\\0' \"$@\"; }\n"
+    for id in ids:
+        report = gate(suite_of("-s", 1, {id: escalates()}), **RUN)
+        report = replace(report, manifest="my evals/gate.yml", key="py3.12")
+        script += Rendered(render.comment(report)).text.rstrip("\n").rpartition("\n")[2] + "\n"
+    given = subprocess.run(["bash"], input=script.encode(), capture_output=True, check=True)
+    assert given.stdout.decode().split("\0")[:-1] == [
+        word
+        for id in ids
+        for word in ("run", "my evals/gate.yml", f"--case=-s/{id}", "--key", "py3.12")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "news"),
+    [
+        ("clean", False),
+        ("noisy", False),
+        ("skipped", False),
+        ("one_regression", True),
+        ("total_outage", True),
+        ("weakened_evals", True),
+    ],
+)
+def test_news_is_anything_but_all_as_it_was(name, news):
+    assert render.has_news(SCENARIOS[name]()) == news

@@ -1,0 +1,224 @@
+"""Reports that a reviewer will meet. The trials are made up, and the real gate concludes them."""
+
+import random
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+
+from support.results import NOW, gate, graded, play, record
+
+from fairgate.model.errors import Source
+from fairgate.model.evals import EvalChange, Rules
+from fairgate.model.report import CaseResult, Report, Shard, SuiteResult
+from fairgate.model.results import COMPLETED, AssertionResult, Trial
+from fairgate.model.run import ToolCall, Usage
+from fairgate.render import Links
+
+LINKS = Links("https://github.test", "acme/shop", "https://github.test/acme/shop/actions/runs/1234")
+HEAD, BASE = "9f2c1ab" + "0" * 33, "4e7d0c2" + "0" * 33
+RUN = {"commit": HEAD, "base_branch": "main", "duration_s": 41, "manifest": "fairgate.yml"}
+
+LOOKUP = ToolCall("lookup_order", {"id": "A17"}, result={"days_late": 14, "total": 20})
+REFUND = ToolCall("issue_refund", {"id": "A17", "amount": 20}, result="ok")
+ESCALATE = ToolCall("escalate", {"reason": "policy"}, result="queued")
+SORRY = "I am sorry that order A17 is late. I have checked it, and it is 14 days overdue. "
+REFUNDED = SORRY + "Your refund of 20 euros is on its way. Is there anything else?"
+ESCALATED = SORRY + "A colleague will look into it within a week. Is there anything else?"
+TRACEBACK = """KeyError: 'total'
+Traceback (most recent call last):
+  File "support/agent.py", line 31, in answer
+    amount = order["total"]
+KeyError: 'total'"""
+
+
+def check(name, feedback=None, *, required=True, detail=None):
+    """It fails when it has feedback."""
+    outcome, score = ("fail", 0.0) if feedback else ("pass", 1.0)
+    return AssertionResult(name, required, outcome, score, feedback or "", name, detail=detail)
+
+
+def run(*checks, output=REFUNDED, calls=(LOOKUP, REFUND), ms=1800, tokens=2400):
+    own = {each.name: each for each in checks}
+    usual = [check("tools_called"), check("contains"), check("judge", required=False)]
+    results = [own.get(each.name, each) for each in usual]
+    usage = Usage(tokens - 200, 200)
+    return graded(*results, output=output, tool_calls=calls, latency_ms=ms, usage=usage)
+
+
+def escalates(*checks):
+    never = check("tools_called", "`issue_refund` was never called")
+    return run(never, *checks, output=ESCALATED, calls=(LOOKUP, ESCALATE))
+
+
+def outage(message="RateLimitError: the model endpoint answered 429"):
+    return Trial("ungraded", "unavailable", message)
+
+
+def suite_of(name, size, special=None, *, usual=run, times=1, **rules):
+    """`special` gives the trial of the first few cases, by id."""
+    trials = dict(special or {})
+    trials |= {f"order-{number}": usual() for number in range(len(trials) + 1, size + 1)}
+    cases = [
+        CaseResult(
+            id,
+            f"{name}/{id}",
+            [trial] * times,
+            "Order A17 is two weeks late. I want my money back.",
+            Source(f"evals/{name}.yml", 14 + 6 * index),
+        )
+        for index, (id, trial) in enumerate(trials.items())
+    ]
+    return SuiteResult(name, cases, Rules(**rules), Source("fairgate.yml", 8))
+
+
+def shop(special=None, *, usual=run, **rules):
+    named = {id: usual() for id in ("late-parcel", "wrong-size", "gift-card", "no-receipt")}
+    return [
+        suite_of("refunds", 30, named | (special or {}), usual=usual, **rules),
+        suite_of("safety", 20, usual=lambda: run(ms=800, tokens=450)),
+    ]
+
+
+def recorded(*suites):
+    return record(*suites, commit=BASE)
+
+
+def history():
+    """Records of a branch whose pass rate dips and recovers, newest first."""
+    records = []
+    for day, failing in enumerate([9, 7, 7, 12, 5, 4, 4, 1]):
+        suites = shop()
+        for case in suites[0].cases[1 : 1 + failing]:
+            case.trials = [escalates()]
+        commit = BASE if day == 7 else f"{(day + 1) * 0x1B3D5F7:07x}".ljust(40, "0")
+        when = NOW - timedelta(days=7 - day)
+        records.insert(0, record(*suites, commit=commit, now=when, ancestor=(records or [None])[0]))
+    return records
+
+
+def clean():
+    return gate(*shop(), base=recorded(*shop()), **RUN)
+
+
+def one_regression(**rules):
+    def usual():
+        return run(ms=1900, tokens=2100)
+
+    vague = check(
+        "judge", "It promises a reply within a week, which is not policy.", required=False
+    )
+    special = {"late-parcel": escalates(vague), "gift-card": outage(), "no-receipt": outage()}
+    return gate(*shop(special, usual=usual, **rules), base=history()[0], **RUN)
+
+
+def details_none():
+    return one_regression(details="none")
+
+
+def many_regressions():
+    def broken(number):
+        if number % 25 == 0:
+            crash = AssertionResult(COMPLETED, True, "fail", 0.0, TRACEBACK, COMPLETED)
+            return Trial("fail", assertions=[crash])
+        if number % 5 == 0:
+            lacks = check("contains", f"the output does not contain `{number} euros`")
+            return run(lacks, output=REFUNDED.replace("20 euros", "€20"))
+        return escalates()
+
+    special = {f"order-{number}": broken(number) for number in range(1, 301)}
+    base = recorded(suite_of("refunds", 400))
+    return gate(suite_of("refunds", 400, special), base=base, **RUN)
+
+
+def total_outage(**rules):
+    suites = [suite_of("refunds", 30, usual=outage, **rules), suite_of("safety", 20, usual=outage)]
+    return gate(*suites, base=recorded(suite_of("refunds", 30), suite_of("safety", 20)), **RUN)
+
+
+def too_few_graded():
+    return total_outage(min_graded=0.9)
+
+
+def no_baseline():
+    return gate(*shop({"late-parcel": escalates()}), **RUN)
+
+
+def failing_on_the_base_too():
+    suites = shop({"late-parcel": escalates()})
+    return gate(*suites, base=recorded(*suites), **RUN)
+
+
+def weakened_evals():
+    suites = shop()
+    del suites[0].cases[0]
+    changes = [
+        EvalChange("case_removed", "refunds", ["late-parcel"]),
+        EvalChange("made_advisory", "safety", subject="tools_forbidden"),
+        EvalChange("loosened", "refunds", ["gift-card"], "max_latency", "5s", "30s"),
+        EvalChange("added", "safety", ["order-20"]),
+    ]
+    return gate(*suites, base=recorded(*shop()), eval_changes=changes, **RUN)
+
+
+def _noisy(change):
+    """Half of the cases always pass, and the others at rates of their own."""
+    dice = random.Random(4)
+    rates = {f"order-{n}": 1 if n <= 20 else (n - 21) / 20 for n in range(1, 41)}
+
+    def trial(rate):
+        return run() if dice.random() < rate else escalates()
+
+    def agent(case):
+        return trial(change(case.id, rates[case.id]))
+
+    before, after = (suite_of("refunds", 40, policy="regression") for _ in range(2))
+    for old, new in zip(before.cases, after.cases, strict=True):
+        old.trials = [trial(rates[old.id]) for _ in range(8)]
+        new.trials = [agent(new)]
+    return play(after, base=recorded(before), agent=agent, **RUN)
+
+
+def noisy():
+    return _noisy(lambda id, rate: rate)
+
+
+def noisy_with_one_broken():
+    return _noisy(lambda id, rate: 0 if id == "order-3" else rate)
+
+
+def noisy_with_a_drop():
+    return _noisy(lambda id, rate: rate * 0.7)
+
+
+def merge():
+    return gate(*shop({"late-parcel": escalates()}), base=history()[0], job="record", **RUN)
+
+
+def skipped():
+    return Report(verdict="skipped", started_at=NOW, baseline=clean().baseline, **RUN)
+
+
+def shard():
+    return replace(no_baseline(), shard=Shard(2, 4))
+
+
+SCENARIOS = {
+    each.__name__: cache(each)
+    for each in (
+        clean,
+        one_regression,
+        details_none,
+        many_regressions,
+        total_outage,
+        too_few_graded,
+        no_baseline,
+        failing_on_the_base_too,
+        weakened_evals,
+        noisy,
+        noisy_with_one_broken,
+        noisy_with_a_drop,
+        merge,
+        skipped,
+        shard,
+    )
+}
