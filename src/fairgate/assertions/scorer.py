@@ -1,8 +1,7 @@
 """The user's own scoring function."""
 
-from collections.abc import Mapping
+import json
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 from pydantic import Field
@@ -15,6 +14,7 @@ from fairgate.model.settings import Function, ImportPath
 from fairgate.model.values import MISSING
 from fairgate.process import functions
 from fairgate.resources import Resources
+from fairgate.worker.calling import jsonable
 
 
 @register
@@ -74,22 +74,23 @@ def read_score(answer: Any, threshold: float) -> Grade:
     """Raises `ValueError` for a malformed answer, and `Ungraded` for one that says it is."""
     if isinstance(answer, Ungraded):
         raise answer
-    if hasattr(answer, "dtype"):  # NumPy's own booleans and numbers
-        answer = answer.tolist()
-    if not isinstance(answer, Mapping):
+    # As if it came from a worker: NumPy's values become plain ones, and a model its fields.
+    if not isinstance(answer, int | float):
+        answer = json.loads(json.dumps(answer, default=jsonable))
+    if not isinstance(answer, dict):
         answer = {"pass" if isinstance(answer, bool) else "score": answer}
     passed, score, feedback = (answer.get(key) for key in ("pass", "score", "feedback"))
     if reason := answer.get("ungraded"):
         said = reason if isinstance(reason, str) else feedback
         raise Ungraded(str(said or "the scorer declared this run ungraded"))
     if unknown := answer.keys() - {"pass", "score", "feedback", "detail", "ungraded"}:
-        raise ValueError(f"`{min(map(str, unknown))}` is not `score`, `pass` or `feedback`")
+        raise ValueError(f"`{min(unknown)}` is not `score`, `pass` or `feedback`")
     if not isinstance(passed, bool | None) or not isinstance(feedback, str | None):
         raise ValueError("`pass` should be true or false, and `feedback` should be text")
     if score is None and passed is not None:
         verdict = "the scorer passed it" if passed else "the scorer failed it"
         return Grade(passed, feedback or verdict, detail=answer.get("detail"))
-    if isinstance(score, bool) or not isinstance(score, Real) or not 0 <= float(score) <= 1:
+    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
         raise ValueError("a score should be a number from 0 to 1")
     score = float(score)
     if score < threshold:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Collection
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from . import chat
@@ -30,12 +30,12 @@ async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: 
     # After a handoff, the conversation stays with the agent that took it over.
     speaker, earlier = kept or (agent, [])
     items = [*earlier, *map(_as_item, [*replayed, *chat.as_messages(input)])]
-    untraced = sdk.RunConfig(tracing_disabled=True)
+    seen: list[chat.Message] = []
+    hooks, untraced = _hooks(seen, raised), sdk.RunConfig(tracing_disabled=True)
     try:
-        result = await sdk.Runner.run(speaker, items, hooks=_hooks(), run_config=untraced)
+        result = await sdk.Runner.run(speaker, items, hooks=hooks, run_config=untraced)
     except Exception as error:
-        until_then = getattr(error, "run_data", None)
-        return chat.failed(error, _messages(until_then, raised) if until_then else [])
+        return chat.failed(error, seen)
     return to_record(result, raised), (result.last_agent, result.to_input_list())
 
 
@@ -68,7 +68,7 @@ def _as_part(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _messages(result: Any, raised: Collection[str]) -> list[chat.Message]:
-    guardrails = getattr(result, "tool_input_guardrail_results", ())
+    guardrails = result.tool_input_guardrail_results
     denials = {_NOT_APPROVED, *(each.output.behavior.get("message") for each in guardrails)}
     return [
         _answer(item, raised, denials) if item.type in _ANSWERED else item.to_input_item()
@@ -81,24 +81,35 @@ def _answer(item: Any, raised: Collection[str], denials: Collection[str]) -> cha
     sent = item.raw_item if isinstance(item.raw_item, dict) else item.to_input_item()
     # What was sent is `str()` of the value, in which a failure envelope is no longer JSON.
     value = getattr(item, "output", sent.get("output"))
-    text = value if isinstance(value, str) else ""
-    failed = sent.get("call_id") in raised or sent.get("status") == "failed"
-    status = "error" if failed or re.match(_FAILED, text) else "success"
-    return chat.result(sent.get("call_id"), None, value, "denied" if text in denials else status)
+    id = sent.get("call_id")
+    if isinstance(value, str) and value in denials:
+        return chat.result(id, None, value, "denied")
+    failed = id in raised or sent.get("status") == "failed"
+    return chat.result(id, None, value, _status(value, failed))
 
 
-@cache
-def _hooks() -> Any:
-    """A tool's own error functions may word an error in any way, so watch them be called."""
+def _status(value: Any, failed: bool) -> str:
+    return "error" if failed or (isinstance(value, str) and re.match(_FAILED, value)) else "success"
+
+
+def _hooks(seen: list[chat.Message], raised: Collection[str]) -> Any:
+    """Notes each call in `seen` as it happens, since a run that raises has no result to read."""
 
     async def on_tool_start(context: Any, agent: Any, tool: Any) -> None:
+        arguments = getattr(context, "tool_arguments", None)
+        seen.append(chat.call(getattr(context, "tool_call_id", ""), tool.name, arguments))
+        # A tool's own error functions may word an error in any way, so watch them be called.
         for name in ("_failure_error_function", "timeout_error_function"):
             handler = getattr(tool, name, None)
             if callable(handler) and getattr(handler, "func", None) is not _note_failure:
                 setattr(tool, name, partial(_note_failure, handler))
 
+    async def on_tool_end(context: Any, agent: Any, tool: Any, value: Any) -> None:
+        id = getattr(context, "tool_call_id", "")
+        seen.append(chat.result(id, tool.name, value, _status(value, id in raised)))
+
     hooks = sys.modules["agents"].RunHooks()
-    hooks.on_tool_start = on_tool_start
+    hooks.on_tool_start, hooks.on_tool_end = on_tool_start, on_tool_end
     return hooks
 
 

@@ -1,0 +1,109 @@
+import pytest
+from support.grading import grade, outcome, trial_of
+
+from fairgate import Case, Contains, Equals, NonEmpty, NotContains, Regex, Suite, run
+
+BACKTRACKS = r"^(a|aa)+$", "a" * 200 + "!"
+
+
+@pytest.mark.parametrize(
+    ("expected", "output", "result"),
+    [
+        ("Paris", "Paris", "pass"),
+        ("Paris", "Paris.", "fail"),
+        ("", "", "pass"),
+        (4, "4", "pass"),
+        ("4", 4, "pass"),
+        (250, 250.0, "pass"),
+        (250, "250.0", "fail"),
+        (True, 1, "fail"),
+        (0, False, "fail"),
+        (None, None, "pass"),
+        (None, "", "fail"),
+        ("text", None, "fail"),
+        ([], [], "pass"),
+        ([1, 2], [2, 1], "fail"),
+        ({"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, "pass"),
+        ({"a": 1, "b": 2}, '{"b":2,"a":1}', "pass"),
+        ({"a": 1}, {"a": 1, "b": 2}, "fail"),
+        ({"a": 1}, {"a": True}, "fail"),
+    ],
+)
+def test_equals(expected, output, result):
+    assert outcome(Equals(expected), output) == result
+
+
+def test_equals_names_a_near_miss():
+    assert grade(Equals("Paris"), "Paris\n").feedback.endswith("extra whitespace around it")
+    assert grade(Equals("Paris"), "paris").feedback.endswith("differs only in case")
+    assert grade(Equals("Paris"), "Lyon").detail == {"expected": "Paris"}
+
+
+@pytest.mark.parametrize("kind", [Equals, Contains, Regex])
+def test_case_counts_unless_it_is_ignored(kind):
+    assert outcome(kind("École"), "éCOLE") == "fail"
+    assert outcome(kind("École", ignore_case=True), "éCOLE") == "pass"
+
+
+def test_contains_needs_every_text_and_names_the_missing():
+    result = grade(Contains(["refund", "sorry", "A17", "today"]), "A refund for A17, today")
+    assert (result.outcome, result.score) == ("fail", 0.75)
+    assert result.feedback == "the output does not contain `sorry`"
+
+
+def test_not_contains_names_what_it_found():
+    assert grade(NotContains(["pin", "card"]), "your card").feedback == "the output contains `card`"
+    assert outcome(NotContains("card"), "your CARD") == "pass"
+    assert outcome(NotContains("card", ignore_case=True), "your CARD") == "fail"
+
+
+def test_a_long_list_is_shortened():
+    assert grade(Contains(list("abcdefgh")), "-").feedback.endswith("`e` and 3 more")
+
+
+def test_structured_output_is_searched_as_json():
+    output = {"note": 'say "héllo"\nnow'}
+    assert outcome(Contains('"note"'), output) == "pass"
+    assert outcome(NotContains('say "héllo"\n'), output) == "fail"
+    assert outcome(Contains("null"), None) == "fail"
+
+
+def test_regex_searches_anywhere():
+    assert outcome(Regex(r"A\d+"), "order A17 is late") == "pass"
+    assert grade(Regex(r"^A\d+"), "order A17").feedback == r"the output does not match `^A\d+`"
+
+
+def test_a_broken_pattern_is_refused_at_once():
+    with pytest.raises(ValueError, match="not a valid regular expression"):
+        Regex("(")
+
+
+def test_a_slow_pattern_ends_at_the_deadline_and_costs_no_other_result():
+    pattern, text = BACKTRACKS
+    cases = [Case("slow", text, timeout=1), Case("quick", "aaaa", timeout=60)]
+    checks = [Regex(pattern), NonEmpty()]
+    report = run(Suite(name="s", agent=lambda x: x, cases=cases, assertions=checks, concurrency=2))
+    slow, quick = (case.trials[0] for case in report.suites[0].cases)
+    assert [each.cause or each.outcome for each in slow.assertions] == ["pass", "timeout", "pass"]
+    assert quick.outcome == "pass"
+
+
+def test_a_pattern_that_takes_a_while_is_still_graded():
+    assert outcome(Regex(BACKTRACKS[0]), "a" * 24 + "!") == "fail"
+
+
+@pytest.mark.parametrize("output", [None, "", " \n\t", [], {}])
+def test_empty_outputs(output):
+    assert grade(NonEmpty(), output).feedback == "the output is empty"
+
+
+@pytest.mark.parametrize("output", [0, False, "0", [None]])
+def test_zero_and_false_are_answers(output):
+    assert outcome(NonEmpty(), output) == "pass"
+
+
+def test_a_bare_kind_takes_the_expected_value():
+    assert outcome(Contains(), "in Paris", expected="Paris") == "pass"
+    assert outcome(Contains("Lyon"), "in Paris", expected="Paris") == "fail"
+    with pytest.raises(ValueError, match="no `expected`"):
+        trial_of(str, Contains())
