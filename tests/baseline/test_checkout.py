@@ -38,7 +38,7 @@ def test_a_damaged_repository_is_not_mistaken_for_none(repo):
 
 def test_a_repository_with_no_commits(tmp_path):
     checkout = find(Repo.create(tmp_path))
-    assert (checkout.head, checkout.base(), checkout.default_branch) == (None, None, None)
+    assert (checkout.head, checkout.fork(None), checkout.default_branch) == (None, None, None)
     assert checkout.modified == []
 
 
@@ -76,16 +76,27 @@ def test_the_base_is_the_latest_fork_from_the_default_branch(repo, behind):
     repo.switch("feature", fork)
     repo.commit(message="Feature")
     repo.git("update-ref", behind, first)
-    assert find(repo).base() == fork
-    assert find(repo).base(first) == first
+    assert find(repo).fork(None) == find(repo).fork("main") == fork
+    repo.git("remote", "set-head", "origin", "main")
+    assert (find(repo).fork(first), find(repo).fork("HEAD")) == (first, repo.head)
 
 
-def test_the_base_of_a_clone_that_shows_no_fork(repo, origin, tmp_path):
-    first, second = repo.head, repo.commit()
-    repo.push()
-    shallow = origin.checkout(tmp_path / "shallow", second)
-    shallow.git("fetch", "--depth=1", "origin", first)
-    assert (find(shallow).base(), find(shallow).base(first)) == (second, first)
+@pytest.mark.parametrize("depth", [1, 3])
+def test_origin_tells_a_shallow_clone_where_it_forked(repo, origin, tmp_path, depth):
+    first, fork, _ = repo.head, repo.commit(), repo.commit()
+    repo.switch("feature", fork)
+    repo.commit(message="Feature")
+    repo.push("main", "feature", f"{first}:refs/heads/release/1")
+    clone = origin.clone(tmp_path / "clone", f"--depth={depth}", "--branch=feature")
+    head = clone.commit(message="Not pushed")
+    with local_store(clone) as store:
+        assert store.base(None) == ("main", fork)
+        assert store.base("origin/release/1") == ("origin/release/1", first)
+        with pytest.raises(UsageError, match="is not a branch"):
+            store.base("nope")
+    clone.git("remote", "set-url", "origin", tmp_path / "gone")
+    with local_store(clone) as store:
+        assert store.base(None) == ("feature", head)
 
 
 def test_modified_files_and_their_digest(repo):
@@ -222,6 +233,6 @@ def test_root_reads_a_checkout_that_another_user_owns(repo, submodule):
         os.lchown(path, 1001, 1001)
     before = contents(repo.path)
     checkout = find(repo)
-    assert (checkout.head, checkout.base()) == (repo.head, repo.head)
+    assert (checkout.head, checkout.fork(None)) == (repo.head, repo.head)
     assert checkout.modified == ["lib/a.py"]
     assert contents(repo.path) == before

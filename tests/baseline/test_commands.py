@@ -60,12 +60,12 @@ def test_a_depth_one_clone_is_compared_with_what_another_pushed(repo, origin, tm
     repo.push()
     fairgate(repo, "record", "--push")
     repo.commit(message="Not recorded")
-    repo.push()
-    clone = origin.clone(tmp_path / "clone", "--depth=1")
-    clone.switch("feature", "main")
-    clone.commit(replies(a="no"))
+    repo.switch("feature", "main")
+    repo.commit(replies(a="no"))
+    repo.push("main", "feature")
+    clone = origin.clone(tmp_path / "clone", "--depth=1", "--branch=feature")
     result = fairgate(clone, "run", code=1)
-    assert baseline(result) == (base, 1)
+    assert (result.report["base_branch"], baseline(result)) == ("main", (base, 1))
     assert changes(result) == {"a": "regressed", "b": "fixed"}
     assert base[:7] in fairgate(clone, "history").stdout
     assert (clone.noted(), clone.git("status", "--porcelain")) == (set(), "")

@@ -77,28 +77,24 @@ class Checkout:
     @cached_property
     def default_branch(self) -> str | None:
         """The one that `origin` names, else one with a usual name, else the only branch."""
-        if named := self._branches.get("refs/remotes/origin/HEAD"):
-            return _branch_name(named.target)
         names = set(map(_branch_name, self._branches))
-        usual = (name for name in _USUAL_BRANCHES if name in names)
-        return next(usual, names.pop() if len(names) == 1 else None) if names else None
+        return self._evident_default or (names.pop() if len(names) == 1 else None)
 
-    def base(self, ref: str | None = None) -> str | None:
-        """Where HEAD left `ref` or the default branch.
+    def fork(self, ref: str | None) -> str | None:
+        """Where HEAD left `ref` or the default branch, if the clone shows that."""
+        # Either of a local branch and origin's may be ahead. Git picks the later fork.
+        name = self._evident_default if ref is None else ref
+        named = (tip for at, tip in self._branches.items() if _branch_name(at) == name)
+        tips = [tip.commit for tip in named if not tip.target]  # `HEAD` is not `origin/HEAD`.
+        if ref is not None and not tips:
+            with suppress(UsageError):
+                tips = [self.resolve(ref)]
+        return self._merge_base(tips)
 
-        If the clone does not show that, it is `ref` itself, or HEAD, whose nearest recorded
-        ancestor is then the best baseline to be had.
-        """
-        if ref is not None:
-            tips = [self.resolve(ref)]
-        else:
-            # Either of the local branch and origin's may be ahead. Git picks the later fork.
-            branches = self._branches.items()
-            tips = [tip.commit for at, tip in branches if _branch_name(at) == self.default_branch]
-        if self.head in tips:
-            return self.head
-        fork = self.git.ask("merge-base", self.head, *tips) if self.head and tips else None
-        return fork or (self.head if ref is None else tips[0])
+    def last_pushed(self) -> str | None:
+        """The newest ancestor of HEAD that `origin` is known to have."""
+        tips = [tip.commit for at, tip in self._branches.items() if at.startswith("refs/remotes/")]
+        return self._merge_base(tips)
 
     @cached_property
     def modified(self) -> list[str]:
@@ -133,6 +129,18 @@ class Checkout:
         listed = self.git.text("for-each-ref", fields, "refs/heads", "refs/remotes/origin")
         lines = (line.split(" ") for line in listed.split("\n") if line)
         return {ref: _Tip(commit, target) for ref, commit, target in lines}
+
+    @cached_property
+    def _evident_default(self) -> str | None:
+        if named := self._branches.get("refs/remotes/origin/HEAD"):
+            return _branch_name(named.target)
+        names = set(map(_branch_name, self._branches))
+        return next((name for name in _USUAL_BRANCHES if name in names), None)
+
+    def _merge_base(self, tips: list[str]) -> str | None:
+        if self.head in tips:
+            return self.head
+        return self.git.ask("merge-base", self.head, *tips) if self.head and tips else None
 
     @cached_property
     def _status(self) -> list[str]:

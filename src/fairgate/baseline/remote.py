@@ -90,6 +90,11 @@ class Connection:
     def branches(self) -> dict[str, str]:
         return tips(self._read(self._scratch(), "ls-remote", "--heads", "store"))
 
+    def default_branch(self) -> str | None:
+        listed = self._read(self._scratch(), "ls-remote", "--symref", "store", "HEAD")
+        named = re.match(r"ref: refs/heads/(\S+)\tHEAD", listed)
+        return named[1] if named else None
+
     def swap(self, snapshot: Snapshot, ref: str, new: str) -> None:
         lease = f"--force-with-lease={ref}:{snapshot.commit or ''}"
         self._online(snapshot.git).run("push", "--no-follow-tags", lease, "store", f"{new}:{ref}")

@@ -1,7 +1,7 @@
 """The baselines of one key, and the history that they hang on."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -121,6 +121,23 @@ class Store:
             )
         except JobError as error:
             raise JobError(f"{error}\nIt is stored here, in this repository.") from None
+
+    def base(self, ref: str | None) -> tuple[str | None, str | None]:
+        """The name of `ref` or of the default branch, and the commit at which HEAD left it.
+
+        `origin` is asked what a shallow or single-branch clone does not show. Failing that, the
+        commit is `ref` itself, or HEAD, whose nearest record is then the best to be had.
+        """
+        checkout = self._checkout
+        if fork := checkout.fork(ref):
+            return ref or checkout.default_branch, fork
+        if self._remote and checkout.head:
+            with suppress(JobError):  # The search for a baseline will tell of an outage.
+                branch = ref or self._remote.default_branch()
+                if branch and (tip := self.tip(branch.removeprefix("origin/"))):
+                    pushed = checkout.last_pushed() or checkout.head
+                    return branch, checkout.fork(branch) or self.merge_base(pushed, tip) or tip
+        return (ref, checkout.resolve(ref)) if ref else (checkout.default_branch, checkout.head)
 
     def merge_base(self, a: str, b: str) -> str | None:
         """None if the two share no history."""

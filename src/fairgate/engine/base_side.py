@@ -50,7 +50,8 @@ class BaseSide:
         if job.base_commit:
             return job.base_commit
         if not job.remote:
-            return checkout.base(job.base_branch)
+            self.branch, fork = store.base(job.base_branch)
+            return fork
         parents = checkout.parents(checkout.head)
         if job.head_commit not in (None, checkout.head) and len(parents) > 1:
             # GitHub's test merge. The event's own idea of the base can be stale.
