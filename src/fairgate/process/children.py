@@ -19,8 +19,8 @@ from fairgate.resources import Resources
 GRACE_SECONDS = 1.0
 
 CONTAINER_HINT = (
-    "The Action's container has only Python, uv and git. To use the runner's own tools and "
-    "environments, switch to the composite action, `fairgate/host`"
+    "The Action's container has only Python, uv, git and what `build` installs: for the runner's "
+    "own tools and packages, use OWNER/fairgate/host@main"
 )
 
 
@@ -170,8 +170,13 @@ def describe_exit(code: int) -> str:
 
 
 def not_runnable(message: str, resources: Resources) -> Ungraded:
-    hint = f"\n{CONTAINER_HINT}." if resources.in_container else ""
-    return Ungraded(message + hint, "build", lasting=True)
+    return Ungraded(with_container_hint(message, resources), "build", lasting=True)
+
+
+def with_container_hint(message: str, resources: Resources) -> str:
+    """On the first line, which is the one that a comment shows."""
+    first, newline, rest = message.partition("\n")
+    return f"{first}. {CONTAINER_HINT}{newline}{rest}" if resources.in_container else message
 
 
 def _detach(pipe: object) -> int:

@@ -13,7 +13,14 @@ import anyio
 import fairgate.worker
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
-from fairgate.process.children import GRACE_SECONDS, Child, Family, describe_exit, kill_group
+from fairgate.process.children import (
+    GRACE_SECONDS,
+    Child,
+    Family,
+    describe_exit,
+    kill_group,
+    with_container_hint,
+)
 from fairgate.process.commands import last_words
 from fairgate.process.interpreter import find_interpreter
 from fairgate.process.outcome import Returned, raise_fault
@@ -176,7 +183,8 @@ class Pool:
                 greeting = await worker.receive(f"while importing `{self._module}`")
             if fault := greeting.get("fault"):
                 if fault["cause"] == "build":
-                    fault["summary"] += f" (with {self._python})"
+                    summary = f"{fault['summary']} (with {self._python})"
+                    fault["summary"] = with_container_hint(summary, self.resources)
                 raise_fault(fault)
         except BaseException as error:
             await worker.stop()
