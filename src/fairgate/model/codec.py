@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
+from pydantic_core import SchemaValidator, from_json
 
 from fairgate.model.record import RECORD_FORMAT, Record
 from fairgate.model.report import REPORT_FORMAT, Report
@@ -25,6 +25,21 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
+@cache
+def _validator(kind: type) -> SchemaValidator:
+    return SchemaValidator(_failing_fast(_adapter(kind).core_schema))
+
+
+def _failing_fast(schema: Any) -> Any:
+    """Else a list of a million wrong items is a million errors, of a kilobyte each."""
+    if isinstance(schema, list):
+        return list(map(_failing_fast, schema))
+    if not isinstance(schema, dict):
+        return schema
+    inner = {name: _failing_fast(part) for name, part in schema.items()}
+    return inner | {"fail_fast": True} if schema.get("type") in ("list", "dict") else inner
+
+
 def encode(data: object, *, compact: bool = False) -> bytes:
     """One line of JSON. `compact` leaves out the fields that are at their defaults."""
     kind: type = type(data)
@@ -33,7 +48,7 @@ def encode(data: object, *, compact: bool = False) -> bytes:
 
 def decode(kind: type[T], text: bytes) -> T:
     try:
-        data: T = _adapter(kind).validate_json(text)  # type: ignore[arg-type]
+        data: T = _validator(kind).validate_json(text)  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))
