@@ -92,9 +92,9 @@ def test_an_oversized_claim_is_refused_unread(actions):
     second = actions.workflow_run(actions.pull_request(HARMLESS, fork=True))
     workspace, variables = actions.prepare(second, checkout=False, reports="report.json")
     with (workspace / "report.json").open("wb") as file:
-        file.truncate(2**26 + 1)
+        file.truncate(2**25 + 1)
     step = run_step(workspace, variables)
-    assert (step.exit_code, "larger than 64 MiB" in step.said("error")) == (2, True)
+    assert (step.exit_code, "larger than 32 MiB" in step.said("error")) == (2, True)
 
 
 def test_a_claim_for_a_commit_that_was_pushed_over_is_dropped(actions, publish, github):

@@ -1,6 +1,5 @@
 """Find what the Action's inputs name, without needing any of it to be sound."""
 
-import glob
 import os
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ from fairgate.engine.files import REPORT
 from fairgate.engine.workspace import MANIFEST, repository_root
 from fairgate.github.inputs import Inputs
 from fairgate.manifest import LocalFiles
+from fairgate.model.errors import UsageError
 from fairgate.suite.project import CommentMode
 
 DEFAULT_REPORTS = f".fairgate/**/{REPORT}"
@@ -45,12 +45,16 @@ def comment_mode_of(workspace: Path, inputs: Inputs) -> CommentMode:
 
 def report_paths(workspace: Path, inputs: Inputs) -> list[Path]:
     """`reports` has a glob on each line. A folder stands for the report in it."""
-    found = (
-        workspace / name
-        for line in (inputs.reports or DEFAULT_REPORTS).splitlines()
-        for name in glob.iglob(
-            line.strip(), root_dir=workspace, recursive=True, include_hidden=True
-        )
-    )
+    lines = filter(None, map(str.strip, (inputs.reports or DEFAULT_REPORTS).splitlines()))
+    found = (path for line in lines for path in _matches(workspace, Path(line)))
     files = (path / REPORT if path.is_dir() else path for path in found)
     return sorted(set(filter(os.path.lexists, files)))
+
+
+def _matches(workspace: Path, pattern: Path) -> list[Path]:
+    if pattern.name in ("", "**"):
+        pattern /= REPORT
+    if any("**" in part and part != "**" for part in pattern.parts):
+        raise UsageError(f"the input `reports` is `{pattern}`: `**` must stand between slashes")
+    # Unlike the glob module's, this `**` does not follow a link round in circles.
+    return list((workspace / pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))

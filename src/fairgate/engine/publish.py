@@ -16,7 +16,7 @@ from fairgate.github.posts import Check, Undelivered, check_of, check_of_claim
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.report import Report
 
-MAX_CLAIM_BYTES = 64 * 2**20
+MAX_CLAIM_BYTES = 32 * 2**20
 MAX_CANDIDATES = 32
 
 
@@ -70,11 +70,7 @@ def _post_claim(step: Step, run: WorkflowRun, inputs: Inputs, paths: Sequence[Pa
     report = replace(
         report, commit=run.head_sha, head_commit=None, key=key, base_branch=pulls[0].base_branch
     )
-    try:
-        check = check_of_claim(report, replace(step.links, run_url=step.site.run_url(run.id)))
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError):
-        # The renderers rely on what holds in every report that the gate concludes.
-        raise UsageError(f"the report {path} is not one that fairgate wrote") from None
+    check = check_of_claim(report, replace(step.links, run_url=step.site.run_url(run.id)))
     step.set_outputs(report, path, "fail" if report.verdict == "fail" else "ungraded")
     runner.add_summary(step.environment, check.summary)
     return _deliver(step, report, check)

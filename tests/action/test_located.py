@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+from support.repos import Repo
+
+from fairgate.engine.located import report_paths
+from fairgate.github.inputs import Inputs
+from fairgate.model.errors import UsageError
+
+REPORTS = [".fairgate/a/report.json", ".fairgate/b/.fairgate/report.json"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        None,
+        "**/report.json",
+        "./.fairgate/**",
+        "{workspace}/.fairgate/**/*.json",
+        ".fairgate/a\n\n  .fairgate/*/.fairgate/report.json\n.fairgate/a/report.json\nabsent",
+    ],
+)
+def test_each_report_is_found_once(tmp_path, pattern):
+    others = {".fairgate/a/comment.md": "", ".fairgate/b/up": Path("../..")}
+    Repo(tmp_path).write(dict.fromkeys(REPORTS, "") | others)
+    inputs = Inputs(reports=pattern and pattern.format(workspace=tmp_path))
+    assert report_paths(tmp_path, inputs) == [tmp_path / name for name in REPORTS]
+
+
+def test_a_malformed_glob_is_named(tmp_path):
+    with pytest.raises(UsageError, match=r"shards/\*\*\.json"):
+        report_paths(tmp_path, Inputs(reports="shards/**.json"))
