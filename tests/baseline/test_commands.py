@@ -98,17 +98,26 @@ def test_keys_keep_baselines_apart(repo):
 
 
 def test_paths_skip_only_what_cannot_matter(repo):
-    base = repo.commit({"fairgate.yml": MANIFEST + "paths: [src/**]\n"})
+    base = repo.commit({"fairgate.yml": MANIFEST + "paths: [src/**, uv.lok]\n"})
     fairgate(repo, "record")
     repo.commit({"README": "Words"})
     assert fairgate(repo, "record").report["verdict"] == "skipped"
     assert repo.noted() == {base}
-    assert fairgate(repo, "run").report["verdict"] == "skipped"
+    skipped = fairgate(repo, "run")
+    assert skipped.report["verdict"] == "skipped"
+    assert "uv.lok" in skipped.comment
     repo.write({"evals/untracked.csv": "id,input,expected\nc,c,yes\n"})
     assert changes(fairgate(repo, "run"))["c"] == "new"
     repo.commit({"evals/untracked.csv": None} | replies(a="no"))
     # The change is on the base branch by now, but no baseline has seen it.
     assert changes(fairgate(repo, "run", code=1))["a"] == "regressed"
+
+
+def test_paths_that_match_no_file_skip_nothing(repo):
+    repo.commit({"fairgate.yml": MANIFEST + "paths: [scr/**]\n"})
+    fairgate(repo, "record")
+    repo.write(replies(a="no"))
+    assert "scr/**" in fairgate(repo, "run", code=1).report["warnings"][0]
 
 
 def test_an_unreachable_origin_is_named_and_loses_nothing(repo):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from fairgate.baseline import lfs, objects
 from fairgate.baseline.git import Config, Git, GitError
+from fairgate.baseline.globs import matches
 from fairgate.model.errors import JobError, UsageError
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
@@ -117,6 +119,13 @@ class Checkout:
         for path, submodule in self._submodules.items():
             paths += [f"{path}/{inner}" for inner in submodule.untracked()]
         return paths
+
+    def unmatched(self, globs: Sequence[str]) -> list[str]:
+        """The globs that match no tracked file."""
+        paths = [
+            path + "/" * (path in self._submodules) for path in self.git.fields("ls-files", "-z")
+        ]
+        return [glob for glob in globs if not any(matches(path, glob) for path in paths)]
 
     @cached_property
     def settings(self) -> Config:

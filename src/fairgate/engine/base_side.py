@@ -65,7 +65,13 @@ class BaseSide:
         if not (paths and self.baseline):
             return False
         try:
-            return not self._differs(self.baseline.record.commit, paths)
+            if self._differs(self.baseline.record.commit, paths):
+                return False
+            # A misspelt glob would otherwise skip every pull request, unnoticed.
+            assert self._workspace.checkout
+            idle = self._workspace.checkout.unmatched(paths)
+            self.warnings += [f"`paths` has `{glob}`, which matches no file." for glob in idle]
+            return len(idle) < len(paths)
         except JobError as error:
             self.warnings.append(f"`paths` was not applied. {error}")
             return False
