@@ -34,6 +34,7 @@ def keep_call(call: ToolCall, redactor: Redactor) -> ToolCall:
         keep(call.error, redactor, FEEDBACK_CHARACTERS),
         call.denied,
         call.failed,
+        call.pending,
     )
 
 
