@@ -13,18 +13,19 @@ RUN sh /opt/fairgate/runtime/install python3 /opt/fairgate \
 
 FROM ${BASE}
 # Unpacked and not installed, to leave out Perl, the manuals and git's servers.
-RUN apt-get -qq update \
-    && cd /tmp \
-    && apt-get --simulate --no-install-recommends install git tini \
+RUN cd /tmp \
+    && apt="apt-get -o Dir::Cache::pkgcache=/tmp/apt.bin -o APT::Sandbox::User=root" \
+    && $apt -qq update \
+    && $apt --simulate --no-install-recommends install git tini \
         | awk '$1 == "Inst" && $2 !~ /perl|gdbm|git-man/ { print $2 }' \
-        | xargs apt-get -qq -o APT::Sandbox::User=root download \
+        | xargs $apt -qq download \
     && for package in *.deb; do \
         dpkg-deb --fsys-tarfile "$package" | tar --extract --directory=/ --keep-directory-symlink \
             --exclude=./usr/share/doc --exclude=./usr/share/locale --exclude=scalar \
             --exclude=git-daemon --exclude=git-http-backend --exclude=git-http-push \
             --exclude=git-imap-send --exclude=git-shell --exclude=tini-static || exit; \
     done \
-    && rm -rf ./*.deb /var/lib/apt/lists/* \
+    && rm -rf apt.bin ./*.deb /var/lib/apt/lists/* \
     && ln -s /opt/fairgate/bin/uv /opt/fairgate/bin/uvx /usr/local/bin \
     && git --version
 COPY --from=environments /opt /opt
