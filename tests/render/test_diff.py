@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -112,3 +113,12 @@ def test_a_number_can_end_a_sentence_unless_it_begins_a_list_item():
         "- 1. Wait",
         "+ 1. Call",
     ]
+
+
+@pytest.mark.parametrize("filler", ["Same. ", "x", "\n"])
+@pytest.mark.parametrize("place", [0, 19_999, 20_000, 59_990, 60_000])
+def test_a_word_added_anywhere_in_a_long_text_is_the_one_addition(filler, place):
+    old = (filler * 60_000)[:60_000]
+    lines = output_diff(old, old[:place] + "NEW" + old[place:], 14)
+    (added,) = [line for line in lines if line.startswith("+")]
+    assert "NEW" in added

@@ -7,6 +7,7 @@ from support.untrusted import hostile_text
 
 from fairgate.model.report import Paired
 from fairgate.render import figures, plain
+from fairgate.render.text import one_line
 
 
 @given(hostile_text)
@@ -44,6 +45,7 @@ def test_plain_changes_only_what_would_act(text, shown):
         (figures.percent, float("nan"), "?"),
         (figures.points, -0.15, "−15"),
         (figures.points, -0.001, "0"),
+        (figures.points, 59099, "+5,909,900"),
         (figures.count, 12000, "12,000"),
         (figures.count, 10**400, "?"),
         (figures.milliseconds, 999.7, "1.0 s"),
@@ -58,6 +60,10 @@ def test_plain_changes_only_what_would_act(text, shown):
 )
 def test_figures(spell, number, text):
     assert spell(number) == text
+
+
+def test_blank_lines_do_not_push_a_text_out_of_sight():
+    assert one_line("\n" * 500 + "word", 20) == "word"
 
 
 def test_a_relative_change_needs_a_base_and_a_difference():

@@ -1,7 +1,7 @@
 """A concluded report in, text out. Nothing here does I/O, beyond reading its own templates."""
 
+from fairgate.model.report import Report
 from fairgate.render.check import Annotation, annotations, title
-from fairgate.render.junit_xml import junit
 from fairgate.render.page import html
 from fairgate.render.pull_request import Links, comment, has_news, problem_comment
 from fairgate.render.terminal import case_in_full, matchups, progress_line, terminal_summary
@@ -25,3 +25,9 @@ __all__ = [
     "terminal_summary",
     "title",
 ]
+
+
+def junit(report: Report) -> str:
+    from fairgate.render import junit_xml  # Few runs need an XML library.
+
+    return junit_xml.junit(report)

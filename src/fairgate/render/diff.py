@@ -18,6 +18,7 @@ from fairgate.render.text import one_line
 
 WIDTH = 96
 _WINDOW = 120
+_REACH = 20_000
 _LEAD = 32
 _VALUE_WIDTH = 60
 _FIELDS_PER_CALL = 4
@@ -85,6 +86,24 @@ def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
     return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
 
 
+def _shared_characters(old: str, new: str) -> int:
+    """Whole stretches are compared first, which is far quicker."""
+    stretches = range(0, min(len(old), len(new)), _REACH)
+    at = next((i for i in stretches if old[i : i + _REACH] != new[i : i + _REACH]), None)
+    if at is None:
+        return min(len(old), len(new))
+    return at + _shared_start(old[at : at + _REACH], new[at : at + _REACH])
+
+
+def _near_difference(old: str, new: str) -> tuple[str, str]:
+    """Two long texts, without the far parts of the start and the end that they share."""
+    start = max(_shared_characters(old, new) - 4 * WIDTH, 0)
+    old, new = old[start:], new[start:]
+    end = max(_shared_characters(old[::-1], new[::-1]) - 8 * WIDTH, 0)
+    old, new = ("…" * bool(start) + shorten(t[: len(t) - end], _REACH) for t in (old, new))
+    return old + "…" * bool(end), new + "…" * bool(end)
+
+
 def _capped(lines: Iterable[str], limit: int) -> list[str]:
     kept = list(islice(lines, limit + 1))
     return kept if len(kept) <= limit else [*kept[: limit - 1], "  … more differences"]
@@ -129,10 +148,12 @@ def _unchanged(
 
 def _sentences(text: str) -> list[str]:
     """Without blank lines, which would be matched with each other and split a change in two."""
-    return list(filter(str.strip, _SENTENCE_END.split(text)))
+    return list(filter(None, map(str.rstrip, _SENTENCE_END.split(text))))
 
 
 def _text_lines(before: str, after: str) -> Iterator[str]:
+    if max(len(before), len(after)) > _REACH:
+        before, after = _near_difference(before, after)
     old, new = _sentences(before), _sentences(after)
     if before != after and "".join(before.split()) == "".join(after.split()):
         old, new = [_json(before)], [_json(after)]  # Quoting shows the white space.

@@ -113,8 +113,8 @@ def _changed_calls(found: Found, lines: int) -> list[Exhibit]:
 
 def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequence[ToolCall]:
     """Cut where the baseline was cut, since what it did not keep is no difference."""
-    if len(stored) == _STORED_CALLS:
-        calls = calls[:_STORED_CALLS]
+    # Beside a whole trace, a few hundred calls are more than any diff has room for.
+    calls = calls[: _STORED_CALLS if len(stored) == _STORED_CALLS else 10 * _STORED_CALLS]
     arguments = [call.arguments for call in stored]
     values = [v for each in arguments for v in (each.values() if type(each) is dict else [each])]
     cut = {value for value in values if isinstance(value, str) and value.endswith("…")}
@@ -139,7 +139,7 @@ def _calls_made(calls: Sequence[ToolCall], lines: int) -> list[Exhibit]:
     listed = [call_line(call) for call in calls[: lines // 2]]
     if len(calls) > len(listed):
         listed.append(f"… {counted(len(calls) - len(listed), 'more call')}")
-    return [Exhibit("Tool calls", "\n".join(listed) or "(none)")]
+    return [Exhibit("Tool calls", "\n".join(listed))] if calls else []
 
 
 def _output(found: Found, failures: Sequence[AssertionResult], lines: int) -> list[Exhibit]:

@@ -34,13 +34,13 @@ def count(number: float) -> str:
 def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     whole = round(share * 100)
-    return f"{min(max(whole, 1), 99) if 0 < share < 1 else whole}%"
+    return f"{min(max(whole, 1), 99) if 0 < share < 1 else whole:,}%"
 
 
 @_figure
 def points(share: float) -> str:
     whole = round(share * 100)
-    return f"{whole:+}" if whole else "0"
+    return f"{whole:+,}" if whole else "0"
 
 
 def points_between(before: float, after: float) -> str:

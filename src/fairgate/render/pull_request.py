@@ -21,7 +21,7 @@ from fairgate.render.words import Words
 
 _BYTES_PER_CARD = 2500
 _OPEN_GROUPS = 5
-_OPEN_LINES = 10
+_OPEN_LINES = 5
 _OPEN_ITEMS = 10
 _NAMES_IN_SUMMARY = 3
 _CODE_SPAN = re.compile(r"(`+)(?!`)(.+?)(?<!`)\1(?!`)")
@@ -207,7 +207,7 @@ class _Comment:
         groups = by_reason(cases)
         shown = groups[: max(self.cards_left, 0)]
         spare = min((self.cards_left - len(shown)) // max(len(shown), 1), self.room // 8)
-        open_lines = _OPEN_LINES if len(groups) == 1 else 0
+        open_lines = _OPEN_LINES * (2 if len(groups) == 1 else 1)
         # Under a group's heading, a case with none of its own would seem to belong to it.
         headed = any(len(group) > 1 for group in shown)
         parts = [
@@ -225,7 +225,7 @@ class _Comment:
         return Section(summary, parts, items, folded)
 
     def _example(
-        self, heading: str, cases: Sequence[Found], spare: int, open_lines: int = 0
+        self, heading: str, cases: Sequence[Found], spare: int, open_lines: int = _OPEN_LINES
     ) -> Section:
         """The first case stands for the others, `spare` of which are given in full when opened."""
         first, *others = cases
@@ -240,7 +240,7 @@ class _Comment:
         cards = [self._card(found) for found in cases[:in_full]]
         return Section(summary, cards, self.words.listed(cases[in_full:], self.most))
 
-    def _card(self, found: Found, open_lines: int = 0) -> Card:
+    def _card(self, found: Found, open_lines: int = _OPEN_LINES) -> Card:
         """The most telling exhibit is in view, and the others too if all fit in `open_lines`."""
         self.cards_left -= 1
         place = self._place(found.case.source)

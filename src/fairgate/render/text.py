@@ -11,7 +11,7 @@ SENTENCE_LENGTH = 400
 
 # Controls, marks that hide or reorder text, and what UTF-8 or XML cannot hold.
 _UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]+"
 )
 _COMMAND = re.compile(r"^([^\S\n]*:)(?=:)", re.MULTILINE)
 
@@ -27,7 +27,7 @@ def plain(text: str) -> str:
 
 
 def one_line(text: str, limit: int = SENTENCE_LENGTH) -> str:
-    flat = visible(text[: limit + 1].strip("\n")).replace("\n", " ↵ ").replace("\t", " ")
+    flat = visible(text.strip("\n")[: limit + 1]).replace("\n", " ↵ ").replace("\t", " ")
     return shorten(flat, limit)
 
 
