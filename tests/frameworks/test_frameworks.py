@@ -83,6 +83,7 @@ ALL = {
     ],
 }
 OWN = {
+    "pydantic_ai": {"agent": cases(unusable=[{"role": "user"}])},
     "openai_agents": {
         "agent": [*cases(guarded="guarded"), *session("handoff", "transfer_to_billing", "recall")]
     },
@@ -228,6 +229,10 @@ def test_a_run_that_raises_fails_and_keeps_its_calls(trials):
     assert (trial["outcome"], calls(trial)) == ("fail", [("envelope", True)])
     assert "Bad request" in trial["assertions"][0]["feedback"].splitlines()[0]
     assert not trial["trace_complete"]
+
+
+def test_what_an_adapter_cannot_handle_is_not_the_agents_failure(runs):
+    assert runs("pydantic_ai")["agent/unusable"]["cause"] == "build"
 
 
 def test_a_guardrail_denies_a_call(runs):

@@ -5,14 +5,22 @@ They are recognised by their classes, so no framework is loaded that the agent h
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from .adapters.chat import Message, Turn, as_messages
+from .faults import describe
 
 TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
 """Takes an agent, an input, earlier turns to replay, and what its own last turn kept."""
+
+
+class Ungraded(Exception):
+    """`describe` knows it by this name."""
+
+    cause = "build"
 
 
 def adapt(target: Any) -> Callable[[Any, Any], Awaitable[Any]] | None:
@@ -32,17 +40,15 @@ def to_record(result: Any) -> Any:
     """A run record for a framework's result. Anything else is returned as it is."""
     classes = _classes(result)
     if ("pydantic_ai", "AgentRunResult") in classes:
-        return _adapter("pydantic_ai").to_record(result)
+        return _read("pydantic_ai", result)
     if ("agents", "RunResultBase") in classes:
-        return _adapter("openai_agents").to_record(result)
+        return _read("openai_agents", result)
     if ("langgraph", "GraphOutput") in classes:
-        return _adapter("langgraph").to_record(
-            {**dict(result.value), "__interrupt__": result.interrupts}
-        )
+        return _read("langgraph", {**dict(result.value), "__interrupt__": result.interrupts})
     messages = result.get("messages") if isinstance(result, dict) else None
     if messages and isinstance(messages, list):
         is_state = ("langchain_core", "BaseMessage") in _classes(messages[-1])
-        return _adapter("langgraph").to_record(result) if is_state else result
+        return _read("langgraph", result) if is_state else result
     return result
 
 
@@ -55,21 +61,43 @@ def _with_sessions(agent: Any, take_turn: TakeTurn) -> Callable[[Any, Any], Awai
     async def run(input: Any, context: Any) -> Any:
         nonlocal kept_for, kept
         history = context.history
-        if kept_for == (context.session, len(history)):
-            record, left = await take_turn(agent, input, [], kept)
-        else:
-            # A new session, or one whose earlier turns went to a worker that has since ended.
-            replayed = [
-                message
-                for turn in history
-                for message in (as_messages(turn["content"]) if turn["role"] == "user" else [turn])
-            ]
-            record, left = await take_turn(agent, input, replayed, None)
+        with _blaming_the_adapter():
+            if kept_for == (context.session, len(history)):
+                record, left = await take_turn(agent, input, [], kept)
+            else:
+                # A new session, or one whose earlier turns went to a worker that has since ended.
+                record, left = await take_turn(agent, input, _replayed(history), None)
         if "status" not in record:
             kept_for, kept = (context.session, len(history) + 2), left
         return record
 
     return run
+
+
+def _replayed(history: list[Message]) -> list[Message]:
+    return [
+        message
+        for turn in history
+        for message in (as_messages(turn["content"]) if turn["role"] == "user" else [turn])
+    ]
+
+
+def _read(framework: str, result: Any) -> Any:
+    with _blaming_the_adapter():
+        return _adapter(framework).to_record(result)
+
+
+@contextmanager
+def _blaming_the_adapter() -> Iterator[None]:
+    """An adapter returns the agent's own errors, so what it raises is an outage or its own."""
+    try:
+        yield
+    except Exception as error:
+        fault = describe(error)
+        if fault["cause"]:
+            raise
+        problem = "this input, or this version of the framework, does not suit fairgate's adapter"
+        raise Ungraded(f"{problem}: {fault['summary']}") from None
 
 
 def _adapter(name: str) -> Any:

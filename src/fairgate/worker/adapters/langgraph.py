@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -37,6 +38,8 @@ async def take_turn(graph: Any, input: Any, replayed: list[chat.Message], kept: 
     record["messages"] = watch.completed(record["messages"])
     if "messages" not in fields:
         record["output"] = fields.get("output", state)
+        # Before Python 3.11, callbacks reach only the nodes that pass their `config` on.
+        record["trace_complete"] = sys.version_info >= (3, 11)
     if watch.counts:
         record["usage"] = _usage(watch.counts)
     # A graph that was compiled to pause before a node leaves no mark of that in its state.

@@ -14,16 +14,18 @@ _STATUSES = {"success": "success", "denied": "denied"}
 async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: Any) -> chat.Turn:
     sdk = sys.modules["pydantic_ai"]
     *earlier, last = [*replayed, *chat.as_messages(input)]
+    prompt = _as_prompt(last["content"], sdk)
     history = [*(kept or ()), *(_as_model_message(message, sdk) for message in earlier)]
     if earlier and not kept:
         # An agent adds its system prompt only where there is no history.
         history.insert(0, sdk.ModelRequest(await agent.system_prompt_parts()))
     with sdk.capture_run_messages() as exchanged:
         try:
-            result = await agent.run(_as_prompt(last["content"], sdk), message_history=history)
+            result = await agent.run(prompt, message_history=history)
         except Exception as error:
-            latest = [each for each in exchanged if each.run_id == exchanged[-1].run_id]
-            return chat.failed(error, _messages(latest, None))
+            messages = _messages(exchanged, None)
+            asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+            return chat.failed(error, messages[asked[-1] :] if asked else [])
     return to_record(result), result.all_messages()
 
 
@@ -80,9 +82,11 @@ def _read(part: Any) -> Iterator[chat.Message]:
         yield {"role": "assistant", "content": part.content}
     elif kind.endswith("tool-call"):
         yield chat.call(part.tool_call_id, part.tool_name, part.args)
-    elif kind.endswith("tool-return") and part.outcome != "skipped":
-        status = _STATUSES.get(part.outcome, "error")
-        yield chat.result(part.tool_call_id, part.tool_name, part.content, status)
+    elif kind.endswith("tool-return"):
+        outcome = getattr(part, "outcome", "success")
+        if outcome != "skipped":
+            status = _STATUSES.get(outcome, "error")
+            yield chat.result(part.tool_call_id, part.tool_name, part.content, status)
     elif kind == "retry-prompt" and part.tool_name:
         yield chat.result(part.tool_call_id, part.tool_name, part.content, "error")
 
