@@ -13,6 +13,9 @@ from fairgate.assertions.shapes import Fact, Shape
 def unpaired(expected: Sequence[Shape], actual: Sequence[Shape]) -> tuple[list[int], list[int]]:
     """The positions, on each side, that the best pairing leaves over."""
     wanted, offered = Counter(expected), Counter(actual)
+    if all(shape.demands == shape.facts for shape in (*wanted, *offered)):
+        # Each fits only its equal, so counting is enough.
+        return _last_of_each(expected, wanted - offered), _last_of_each(actual, offered - wanted)
     pairing = _Pairing(_edges(list(wanted), list(offered)), list(offered.values()))
     unmet = list(wanted.values())
     # The choosiest go first, so that little has to be rearranged.
