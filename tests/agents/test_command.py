@@ -1,6 +1,12 @@
 """Agents that are programs."""
 
+import shutil
 import sys
+
+import pytest
+from support.grading import trial_of
+
+from fairgate import CommandAgent
 
 ONE_SHOT = """
     case=$(cat)
@@ -54,3 +60,39 @@ def test_a_persistent_command_starts_once_and_again_after_a_crash(sandbox):
     assert result.outcomes == {"a": "pass", "b": "pass", "exit": "crash", "c": "pass"}
     assert [result.cases[name]["trials"][0]["output"] for name in "abc"] == ["a a", "b b", "c c"]
     assert sandbox.lines("starts") == ["started"] * 2
+
+
+PYTHON_ENDINGS = {
+    "raise ConnectionRefusedError(111, 'refused')": "unavailable",
+    "try: raise TimeoutError\nexcept OSError: raise RuntimeError('no answer')": "unavailable",
+    "raise RuntimeError('Error code: 429 - slow down')": "unavailable",
+    "raise OSError(28, 'No space left on device')": "crash",
+    "import os; os.environ['ABSENT_API_KEY']": "secret",
+    "raise RuntimeError('Error code: 400 - bad request')": "fail",
+    "raise ValueError('ConnectionError')": "fail",
+    "{}['API_KEY']": "fail",
+    "None.api_key": "fail",
+    "import traceback\ntry: raise TimeoutError\nexcept OSError: traceback.print_exc()\n1/0": "fail",
+}
+NODE_ENDINGS = {
+    "throw new TypeError('fetch failed', "
+    "{cause: Object.assign(new Error('connect'), {code: 'ECONNREFUSED'})})": "unavailable",
+    "throw Object.assign(new Error('busy'), {status: 503})": "unavailable",
+    "throw Object.assign(new Error('bad request'), {status: 400})": "fail",
+    "console.error({code: 'ECONNRESET'}); null.api_key": "fail",
+}
+
+
+@pytest.mark.parametrize(
+    ("program", "endings"), [(sys.executable, PYTHON_ENDINGS), ("node", NODE_ENDINGS)]
+)
+def test_an_uncaught_outage_is_not_the_programs_failure(program, endings):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    trials = {code: trial_of(CommandAgent([program, "-"]), input=code) for code in endings}
+    assert {code: trial.cause or trial.outcome for code, trial in trials.items()} == endings
+
+
+def test_nor_is_one_while_a_persistent_command_starts():
+    trial = trial_of(CommandAgent([sys.executable, "-c", "raise TimeoutError"], persistent=True))
+    assert (trial.outcome, trial.cause) == ("ungraded", "unavailable")

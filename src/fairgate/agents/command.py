@@ -12,6 +12,7 @@ from pydantic import Field
 
 from fairgate.agents.base import Agent, Argv, LoadFailure, Slot, register
 from fairgate.agents.record import is_record, receive_reply
+from fairgate.agents.uncaught import outage_in
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -51,6 +52,13 @@ class _CommandSlot(Slot):
     def take_log(self) -> str:
         return self._child.log.take() if self._child else ""
 
+    def _own_failure(self, code: int, stderr: str) -> str:
+        """The message for a non-zero exit. Raises `Ungraded` if the program is not to blame."""
+        message = explain_failure(self._argv[0], code, stderr, self._resources)
+        if outage := outage_in(stderr):
+            raise outage
+        return message
+
 
 class _OneShotSlot(_CommandSlot):
     async def run(self, input: Any, context: Context) -> Run:
@@ -63,7 +71,7 @@ class _OneShotSlot(_CommandSlot):
         if ended.code == 0:
             run = await receive_reply(reply, self._agent, context)
         else:
-            error = explain_failure(self._argv[0], ended.code, ended.stderr, self._resources)
+            error = self._own_failure(ended.code, ended.stderr)
             run = await receive_reply(reply, self._agent, context)
             run.status, run.error, run.trace_complete = "error", run.error or error, False
         run.latency_ms = ended.ms
@@ -89,8 +97,7 @@ class _PersistentSlot(_CommandSlot):
             message = f"`{self._argv[0]}` did not read its stdin within {waited}"
             raise Ungraded(message, "timeout", lasting=True) from None
         if child.exit_code:
-            log = child.log.peek()
-            raise LoadFailure(explain_failure(self._argv[0], child.exit_code, log, self._resources))
+            raise LoadFailure(self._own_failure(child.exit_code, child.log.peek()))
 
     async def run(self, input: Any, context: Context) -> Run:
         child = self._child

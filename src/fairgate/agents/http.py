@@ -108,7 +108,7 @@ class _HttpSlot(Slot):
     def _record_in(self, answer: "Answer") -> Any:
         """The run record that a 5xx carries, if any."""
         data = answer.json()
-        if is_record(data):
+        if is_record(data) and _tells_of_a_run(data):
             return data
         if self._agent.reply is None:
             return None
@@ -118,6 +118,16 @@ class _HttpSlot(Slot):
             if is_record(selected) and selected.get("status") in ("error", "stopped"):
                 return selected
         return None
+
+
+def _tells_of_a_run(record: dict[str, Any]) -> bool:
+    """Gateways have error envelopes with `messages` too: an empty list, or lines of text."""
+    if "output" in record or record.get("status") == "stopped":
+        return True
+    items = record.get("messages") or record.get("events")
+    return isinstance(items, list) and any(
+        isinstance(item, dict) and item.keys() & {"role", "type"} for item in items
+    )
 
 
 def _select(selector: str, data: Any) -> Any:
