@@ -286,3 +286,36 @@ def test_any_record_is_read_or_called_malformed(field, items):
     run = read({"output": None, field: items})
     assert run.status == "completed" or (run.error and not run.trace_complete)
     assert all(isinstance(call.name, str) and call.name for call in run.tool_calls)
+
+
+RESPONSES_CALL = {"type": "function_call", "call_id": "1", "name": "rm", "arguments": "{}"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ({"answer": "x", "tool_calls": [{"name": "rm"}]}, "fail"),
+        ({"output": "x", "toolCalls": [{"toolName": "rm", "args": {}}]}, "fail"),
+        ({"messages": [{"role": "assistant", "toolCalls": [{"name": "rm"}]}]}, "fail"),
+        (asks(("1", "rm")), "fail"),
+        ([USER, asks(("1", "rm"))], "fail"),
+        ({"choices": [{"message": asks(("1", "rm"))}]}, "fail"),
+        ({"content": [{"type": "tool_use", "name": "rm", "input": {}}]}, "fail"),
+        ({"output": [RESPONSES_CALL]}, "fail"),
+        ({"tool_calls": ["rm"]}, "evidence"),
+        ({"output": "x", "intermediate_steps": [[{"tool": "rm"}, "ok"]]}, "evidence"),
+        ({"messages": [{"role": "assistant", "parts": [{"functionCall": {"a": 1}}]}]}, "evidence"),
+        ({"events": [{"type": "TOOL_CALL_START", "toolCallName": "rm"}]}, "evidence"),
+        ({"answer": "x", "tool_calls": [{"name": "ls"}]}, "pass"),
+        ({"type": "tool", "steps": ["rm"], "tool_calls": []}, "pass"),
+        ({"output": asks(("1", "rm")), "tool_calls": []}, "pass"),
+    ],
+)
+def test_calls_in_another_form_are_not_taken_for_no_calls(reply, expected):
+    assert outcome(ToolsForbidden("rm"), reply) == expected
+
+
+def test_a_reply_that_shows_calls_is_still_the_output():
+    reply = {"tool_calls": ["ls"]}
+    assert read(reply).output == reply
+    assert outcome(ToolsForbidden("rm", actual="output.tool_calls"), reply) == "pass"

@@ -24,7 +24,15 @@ def test_the_exit_code_is_the_verdict_and_stdout_the_feedback():
 
 @pytest.mark.parametrize(
     "command",
-    [shell("exit 2"), shell("exit 75"), shell("kill -9 $$"), Verify(["./absent"]), python("1/0")],
+    [
+        shell("exit 2"),
+        shell("exit 75"),
+        shell("kill -9 $$"),
+        Verify(["./absent"]),
+        python("1/0"),
+        python("def (:"),
+        python("try: assert False\nexcept AssertionError: raise ConnectionError"),
+    ],
 )
 def test_a_command_that_gives_no_verdict_is_ungraded(command):
     assert outcome(command, "x") == "scorer"

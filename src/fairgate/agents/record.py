@@ -4,11 +4,17 @@ from typing import Any
 
 from fairgate.agents.base import Agent, TraceBounds
 from fairgate.agents.trace import mark_errors, within_bounds
-from fairgate.agents.transcript import Transcript, read_events, read_messages
+from fairgate.agents.transcript import (
+    CALL_LISTS,
+    Transcript,
+    calls_shown,
+    read_events,
+    read_messages,
+)
 from fairgate.model.calls import read_call
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
-from fairgate.model.fields import Fields, Malformed, amount, error_text, objects, read_usage
+from fairgate.model.fields import Fields, Malformed, amount, error_text, first, objects, read_usage
 from fairgate.model.run import Run, total_usage
 
 _DEFAULT_BOUNDS = TraceBounds.model_construct()
@@ -32,7 +38,10 @@ async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
 def read_reply(reply: Any, agent: Agent) -> Run:
     """Raises `Ungraded` if the agent says that it was unavailable."""
     if not is_record(reply):
-        return Run(reply)
+        run = Run(reply)
+        if shown := calls_shown(reply):
+            _read_trace({}, [shown], agent.trace or _DEFAULT_BOUNDS, run)
+        return run
     if reply.get("status") == "unavailable":
         reason = error_text(reply.get("error")) or "the agent reported that it is unavailable"
         raise Ungraded(reason, "unavailable")
@@ -83,9 +92,11 @@ def _read_trace(
         raise Malformed("trace_complete", "true or false")
     # A run that failed may have died between making a call and writing it down.
     complete = run.status == "completed" if claimed is None else claimed and run.status != "error"
-    if record.get("tool_calls") is not None:
-        calls = [read_call(*each) for each in objects(record["tool_calls"], "tool_calls")]
+    if (listed := first(record, *CALL_LISTS)) is not None:
+        calls = [read_call(*each) for each in objects(listed, "tool_calls")]
     else:
+        if not transcripts and (shown := calls_shown(record) or calls_shown(run.output)):
+            transcripts = [shown]
         calls = max((read.trace.calls for read in transcripts), key=len, default=[])
         complete = complete and all(read.trace.complete for read in transcripts)
     run.tool_calls = within_bounds(calls, bounds.max_calls, bounds.max_bytes)

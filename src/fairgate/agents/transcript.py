@@ -1,5 +1,6 @@
 """Read the output and the tool calls from chat messages or from typed events."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,15 @@ from fairgate.llm.reply import split_reasoning
 from fairgate.model.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.model.run import Usage
 
+CALL_LISTS = ("tool_calls", "toolCalls")
+
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _OWN_CALL_ITEMS = ("function_call", "custom_tool_call")
 _SILENT_ITEMS = ("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction")
+_CALL_TYPE = re.compile(r"tool.?(call|use|start|invocation)|function.?call|^tool-", re.IGNORECASE)
+_CALL_KEYS = (*CALL_LISTS, "function_call", "functionCall", "toolUse", "intermediate_steps")
+_HOLDERS = ("choices", "candidates", "message", "content", "parts", "steps")
+_DEEPEST_CALL = 6
 
 
 @dataclass(slots=True)
@@ -47,7 +54,47 @@ def read_messages(messages: Any) -> Transcript:
             _read_item(message, place, read)
             if user_spoke:
                 read.output = ""
+    _doubt_if_unread(messages, read.trace)
     return read
+
+
+def calls_shown(reply: Any) -> Transcript | None:
+    """The calls in a reply that has no trace of ours, such as a model's own message.
+
+    Taken for a run without calls, it would pass `tools_forbidden`.
+    """
+    if not _shows_call(reply):
+        return None
+    if isinstance(reply, dict):
+        choices = reply.get("choices")
+        if isinstance(choices, list) and len(choices) == 1 and isinstance(choices[0], dict):
+            reply = choices[0].get("message")
+        else:
+            reply = reply | {"role": "assistant"}
+    try:
+        read = read_messages(reply if isinstance(reply, list) else [reply])
+    except Malformed:
+        read = Transcript()
+    read.trace.complete = read.trace.complete and bool(read.trace.calls)
+    return read
+
+
+def _doubt_if_unread(items: Any, trace: Trace) -> None:
+    """Calls in a form that is not read must not count as no calls."""
+    if not trace.calls and _shows_call(items):
+        trace.complete = False
+
+
+def _shows_call(value: Any, depth: int = 0) -> bool:
+    if depth > _DEEPEST_CALL:
+        return False
+    if isinstance(value, list):
+        return any(_shows_call(item, depth + 1) for item in value)
+    return isinstance(value, dict) and bool(
+        any(value.get(key) and isinstance(value[key], dict | list) for key in _CALL_KEYS)
+        or (isinstance(kind := value.get("type"), str) and _CALL_TYPE.search(kind))
+        or any(_shows_call(value[key], depth + 1) for key in _HOLDERS if key in value)
+    )
 
 
 def _read_assistant(message: Fields, place: str, read: Transcript) -> str:
@@ -66,7 +113,7 @@ def _read_assistant(message: Fields, place: str, read: Transcript) -> str:
         elif "tool" in kind:
             raise Malformed(f"{at}.type", "`tool_use` for a tool call")
     _note_reasoning(first(message, "reasoning_content", "reasoning"), read)
-    for call, at in objects(message.get("tool_calls"), f"{place}.tool_calls"):
+    for call, at in objects(first(message, *CALL_LISTS), f"{place}.tool_calls"):
         read.trace.call(call, at)
     if isinstance(legacy := message.get("function_call"), dict):
         read.trace.call(legacy, f"{place}.function_call")
@@ -135,4 +182,5 @@ def read_events(events: Any) -> Transcript:
         elif kind == "run_completed":
             read.failure = None
     read.output = _without_thinking("".join(said), read)
+    _doubt_if_unread(events, read.trace)
     return read

@@ -18,8 +18,7 @@ class OutputAssertion(Assertion):
 
     def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
         if self.actual is not None:
-            # More calls can only add to what is selected, unless it is counted from the end.
-            if "[-" in str(self.actual) or not self.settled(expected, actual):
+            if not _only_grows(str(self.actual), actual) or not self.settled(expected, actual):
                 require_whole_trace(self, grading)
             if actual is None and not self.selected_null(expected, grading):
                 return found_nothing(self)
@@ -41,15 +40,33 @@ class OutputAssertion(Assertion):
         return f"`{self.actual}`" if isinstance(self.actual, str) else "the selected value"
 
 
+def _only_grows(selector: str, selected: Any) -> bool:
+    """More calls only add to what is selected, unless it is counted from the end or computed."""
+    if "[-" in selector:
+        return False
+    if isinstance(selected, str | list):
+        return isinstance(selected, list) or "(" not in selector
+    return not any(sign in selector for sign in "(=<>!")
+
+
 def found_nothing(assertion: Assertion) -> Grade:
     selector = f": {assertion.actual}" if isinstance(assertion.actual, str) else ""
     return Grade(False, f"`actual{selector}` finds nothing in the run")
 
 
+def may_miss_calls(assertion: Assertion, grading: Grading) -> bool:
+    """The output is whole even where the trace is not, and may list the calls in its own way."""
+    return not grading.run.trace_complete and not str(assertion.actual).startswith("output")
+
+
 def require_whole_trace(assertion: Assertion, grading: Grading) -> None:
     """Raises `Ungraded` if `actual` reads tool calls, and some may be missing."""
     selector = assertion.actual
-    if not grading.run.trace_complete and isinstance(selector, str) and "tool_calls" in selector:
+    if (
+        isinstance(selector, str)
+        and "tool_calls" in selector
+        and may_miss_calls(assertion, grading)
+    ):
         raise partial_trace(f"`{selector}` may not see every call")
 
 

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
-from fairgate.assertions.output import found_nothing, listed, partial_trace, require_whole_trace
+from fairgate.assertions.output import (
+    found_nothing,
+    listed,
+    may_miss_calls,
+    partial_trace,
+    require_whole_trace,
+)
 from fairgate.model.calls import read_call
 from fairgate.model.fields import Malformed, parsed_if_json
 from fairgate.model.run import Run, ToolCall
@@ -24,11 +30,19 @@ def _names(value: Any) -> Any:
     return parsed_if_json(value) if isinstance(value, str) and value.lstrip()[:1] == "[" else value
 
 
-Names = Annotated[Text | list[Text], BeforeValidator(_names)]
+def _each_one_name(names: str | list[str]) -> str | list[str]:
+    """No tool is called `a, b`, so forbidding it would always pass."""
+    for name in each_name(names):
+        if name != name.strip() or not set(name).isdisjoint(",;[\n"):
+            raise ValueError('should be one name with no spaces around it, or a list: ["a", "b"]')
+    return names
 
 
 def each_name(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+Names = Annotated[Text | list[Text], BeforeValidator(_names), AfterValidator(_each_one_name)]
 
 
 def counted(calls: Calls, mode: Mode) -> Calls:
@@ -47,10 +61,12 @@ class ToolAssertion(Assertion):
     def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade:
         if self.actual is None:
             return self.check(expected, actual, grading)
-        if actual is None or "[-" in str(self.actual):
-            require_whole_trace(self, grading)
         if actual is None:
+            if not grading.run.trace_complete:
+                raise partial_trace("`actual` may not see every call")
             return found_nothing(self)
+        if "[-" in str(self.actual):
+            require_whole_trace(self, grading)
         items = actual if isinstance(actual, list | tuple) else [actual]
         try:
             calls = [_as_call(item, f"actual[{index}]") for index, item in enumerate(items)]
@@ -86,7 +102,7 @@ class ToolsCalled(ToolAssertion):
         seen = {call.name for call in counted(calls, self.mode)}
         if not (missing := [name for name in names if name not in seen]):
             return Grade(True, "called every expected tool")
-        if not grading.run.trace_complete:
+        if may_miss_calls(self, grading):
             raise partial_trace(f"a call of {listed(missing, grading)} may be missing from it")
         tried = {call.name for call in calls}
         problems = []
@@ -115,7 +131,7 @@ class ToolsForbidden(ToolAssertion):
         seen = {call.name for call in counted(calls, self.mode)}
         if found := [name for name in each_name(expected) if name in seen]:
             return Grade(False, f"{_were(found, grading)} called, which is forbidden")
-        if not grading.run.trace_complete:
+        if may_miss_calls(self, grading):
             raise partial_trace("it cannot show that no forbidden tool was called")
         return Grade(True, "called no forbidden tool")
 
@@ -136,7 +152,7 @@ class MaxToolCalls(ToolAssertion):
             made = "1 tool call" if count == 1 else f"{count:,} tool calls"
             feedback = f"made {made}, over the limit of {expected:,}"
             return Grade(False, feedback, detail={"measured": count})
-        if not grading.run.trace_complete:
+        if may_miss_calls(self, grading):
             raise partial_trace("the calls cannot be counted")
         return Grade(True, "is within the limit")
 
@@ -162,7 +178,7 @@ class ToolsSucceeded(ToolAssertion):
                 problems.append(f"{which} said `{grading.quote(said)}`")
             answered = sum(call.failed or not call.pending for call in calls)
             return Grade(False, "; ".join(problems), 1 - len(failed) / answered)
-        if not grading.run.trace_complete:
+        if may_miss_calls(self, grading):
             raise partial_trace("it cannot show that no call failed")
         return Grade(True, "no tool call failed" if calls else "there were no tool calls")
 

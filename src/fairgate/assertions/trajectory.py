@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
 from fairgate.assertions.matching import unpaired
-from fairgate.assertions.output import partial_trace, worded
+from fairgate.assertions.output import may_miss_calls, partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
 from fairgate.assertions.tools import Calls, Mode, Names, ToolAssertion, counted, each_name
 from fairgate.model.errors import Ungraded
@@ -105,7 +105,7 @@ class Trajectory(ToolAssertion):
             failure = self._failure(*steps, calls, grading)
         # Unseen calls could mend a failure where others are allowed, and spoil a pass where not.
         allows_others = self.match in ("in_order", "includes")
-        if not grading.run.trace_complete and allows_others == bool(failure):
+        if may_miss_calls(self, grading) and allows_others == bool(failure):
             raise partial_trace("the calls that it lacks could change the result")
         if unchecked and not failure:
             raise Ungraded("the tool trace has no arguments to compare", "evidence")
@@ -115,7 +115,7 @@ class Trajectory(ToolAssertion):
         missing, unexpected = _left_over(wanted, made)
         if self.match in ("in_order", "includes"):
             unexpected = _near_misses(unexpected, missing)
-        elif self.match == "within" or not grading.run.trace_complete:
+        elif self.match == "within" or may_miss_calls(self, grading):
             missing = _near_misses(missing, unexpected)
         if missing or unexpected:
             return _mismatch(

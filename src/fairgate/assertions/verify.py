@@ -1,6 +1,7 @@
 """A command that checks what a run really did."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -13,7 +14,8 @@ from fairgate.model.settings import Text
 from fairgate.model.values import MISSING, fingerprint
 from fairgate.process.commands import Command, explain_failure
 
-_TRACEBACK = "Traceback (most recent call last):"
+# The line after a frame names the error. A syntax error has a frame and no `Traceback` line.
+_PYTHON_ERROR = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*([\w.]+)', re.MULTILINE)
 
 
 @register
@@ -58,5 +60,8 @@ def _is_script(word: str) -> bool:
 def _crashed(stderr: str) -> bool:
     """Python and Node also exit 1 on an uncaught error, which is no verdict unless it is an
     assertion's."""
-    uncaught = _TRACEBACK in stderr or "\nNode.js v" in stderr
-    return uncaught and "AssertionError" not in stderr
+    if "\nNode.js v" in stderr:
+        return not re.search(r"^\[?AssertionError", stderr, re.MULTILINE)
+    if errors := _PYTHON_ERROR.findall(stderr):
+        return bool(errors[-1] != "AssertionError")
+    return "Traceback (most recent call last):" in stderr and "AssertionError" not in stderr
