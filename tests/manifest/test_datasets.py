@@ -129,8 +129,6 @@ def test_a_field_that_finds_nothing_is_refused(folder, refusal, fields, start, e
         ("__expected: 'contains:a'", "`__expected` is unused: nothing checks another tool's"),
         ("evaluators: [a]", "`evaluators` is unused"),
         ("assert: [{type: equals, value: a}]", "`{type, value}` form, which are unused"),
-        ("contains: a", "checked only under `assert`"),
-        ("asert: [equals]", "if it means `assert`"),
         ("expected_output: a", "if it means `expected`"),
     ],
 )
@@ -164,3 +162,22 @@ def test_public_datasets_load_with_fields_alone(folder, shared_data, name, field
     assert len(project.suites[0].cases) == count
     assert all(key in note and "unused" in note for key, note in zip(unused, notes, strict=True))
     assert "any answer passes" in unchecked
+
+
+@pytest.mark.parametrize("key", ["contains", "asert", "asserts", "Assertions"])
+def test_an_assertion_out_of_place_is_refused_unless_it_is_called_data(folder, refusal, key):
+    rows = f"- input: a\n  {key}: b"
+    assert refusal(folder.dataset, "a.yml", rows).startswith(
+        f"a.yml:2: `{key}` would check nothing"
+    )
+    project = folder.dataset("a.yml", rows, f"{CHECKED}\nfields: {{input: input}}")
+    assert project.suites[0].cases[0].case.metadata == {key: "b"}
+    assert f"`{key}` is unused" in project.warnings[0]
+
+
+@pytest.mark.parametrize("cell", ["rm, drop", "rm;drop", "['rm']", "rm "])
+def test_a_cell_of_tool_names_is_not_taken_for_one_name(folder, refusal, cell):
+    rows = f'input,expected\na,"{cell}"'
+    assert "should be one name" in refusal(
+        folder.dataset, "a.csv", rows, "assert: [tools_forbidden]"
+    )

@@ -17,6 +17,7 @@ _DATA_KEYS = ("expected", "metadata", "options", "assert", "conversation", "time
 _FOREIGN_CHECKS = re.compile(
     r"__expected.*|__metric|__threshold|evaluators?|assertions?|scorers?|graders?|checks"
 )
+_LIKE_ASSERT = re.compile(r"as+ert(ion)?s?")
 _FOREIGN_EXPECTED = re.compile(r"expected[ _-]?(output|answer|result|response|value)s?|ideal")
 
 
@@ -117,7 +118,11 @@ class Columns:
                 plan.columns[key] = column
         unused = [name for name in names if name and name not in plan.columns.values()]
         for name in unused:
-            if name not in self._named and (advice := self._advice(name, plan)):
+            if name in self._named:
+                continue
+            if not self._fields:
+                _refuse_stray_check(name)
+            if advice := self._advice(name, plan):
                 self._note(f"{shown(name)} is unused: {advice}")
         if self._fields.get("metadata") is None:
             plan.rest = frozenset(unused)
@@ -160,6 +165,17 @@ class Columns:
         fault = _selector_fault(field)
         reason = f": {shown(field)} is not a column, and {fault or 'selects nothing as JMESPath'}"
         return reason + (suggest(field, self._seen) or f"; the columns are {listed(self._seen)}")
+
+
+def _refuse_stray_check(name: str) -> None:
+    """Among a case's own keys this is a slip, and the case would pass without its assertion."""
+    folded = name.strip().lower()
+    if folded in KINDS or _LIKE_ASSERT.fullmatch(folded):
+        raise Mistake(
+            f"{shown(name)} would check nothing: assertions go in a list under `assert`; "
+            "if it is only data, set `fields: {input: input}` on the suite",
+            (name,),
+        )
 
 
 def _column(wanted: str, names: Sequence[str]) -> str | None:
