@@ -104,6 +104,7 @@ def test_details_none_quotes_nothing_of_a_case_in_any_shared_medium():
         "fails": run(check("contains", secret, detail={"expected": secret}), **said),
         "crashes": Trial("fail", assertions=[check("completed", f"{secret}\n{secret}")]),
         "gap": Trial("ungraded", "unavailable", secret, log=secret),
+        "late": Trial("ungraded", "build", f"{secret}\n{secret}"),
         "advised": run(check("judge", secret, required=False), **said),
         "fixed": run(**said),
     }
@@ -165,3 +166,59 @@ def test_the_command_gives_a_shell_the_very_words():
 )
 def test_news_is_anything_but_all_as_it_was(name, news):
     assert render.has_news(SCENARIOS[name]()) == news
+
+
+@pytest.mark.parametrize("details", ["full", "none"])
+def test_what_a_failed_build_printed_is_in_the_log_and_not_in_the_comment(details):
+    broken = Trial("ungraded", "build", "`build` exited with code 1\n::error::no wheel", ran=False)
+    report = gate(suite_of("s", 1, {"a": broken}, details=details), **RUN)
+    assert render.terminal_summary(report).endswith("It printed\n    : :error::no wheel")
+    text = render.comment(report)
+    assert "`build` exited with code 1" in text
+    assert "The job's log" in text
+    assert "wheel" not in text
+
+
+@pytest.mark.parametrize(
+    ("message", "refused"),
+    [
+        ("the model endpoint answered 401 (credentials refused)", True),
+        ("AuthenticationError: invalid x-api-key", True),
+        ("HTTPStatusError: Client error '401 Unauthorized' for url", True),
+        ("RateLimitError: Error code: 429, try again in 401 ms", False),
+        ("ConnectError: refused\n  except Unauthorized:", False),
+    ],
+)
+def test_a_refused_key_is_not_called_an_outage(message, refused):
+    text = comment_on(Trial("ungraded", "unavailable", message))
+    assert ("refused the key" in text, "was unavailable" in text) == (refused, not refused)
+
+
+def test_the_command_names_a_base_that_a_local_run_would_not_pick():
+    assert "--case s/a --base release/1`" in comment_on(run(FAILS), base_branch="release/1")
+    assert "--base" not in comment_on(run(FAILS))
+
+
+def test_edits_say_what_was_edited_and_count_a_case_once():
+    changes = [
+        EvalChange("case_edited", "s", ["a"], subject="input"),
+        EvalChange("case_edited", "s", ["a"], subject="options"),
+        EvalChange("renamed", "s", before="old", after="s"),
+        EvalChange("renamed", "s", ["a"], before="b", after="a"),
+    ]
+    text = comment_on(run(FAILS), eval_changes=changes)
+    assert "the evals: 1 case edited." in text
+    assert "Case edited in `s`: `a`, in `options`" in text
+    assert "Suite `old` renamed to `s`" in text
+    assert "Case `b` renamed to `a` in `s`" in text
+
+
+def test_a_min_graded_that_is_set_is_to_be_raised():
+    suite = suite_of("s", 4, {"a": Trial("ungraded", "timeout")}, min_graded=0.5)
+    assert "raise `min_graded`" in render.comment(gate(suite, **RUN))
+
+
+def test_a_baseline_run_tells_cases_that_vary_from_those_that_fail():
+    suite = suite_of("s", 3, {"a": run(FAILS)}, times=2, policy="regression")
+    suite.cases[1].trials = [run(), run(FAILS)]
+    assert "1 of 3 cases pass and 1 varies" in render.comment(gate(suite, job="record", **RUN))

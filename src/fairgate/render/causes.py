@@ -1,5 +1,7 @@
 """Why a case has no verdict, and what to do about it."""
 
+import re
+
 from fairgate.model.errors import Cause
 
 UNGRADED: dict[Cause | None, tuple[str, str]] = {
@@ -21,7 +23,7 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
     ),
     "build": (
         "the agent could not be built or started",
-        "Check its `build` and `serve` commands, and that its dependencies are installed.",
+        "Check that what `agent` names exists, and that `build` installs its dependencies.",
     ),
     "secret": (
         "a secret or variable is not set",
@@ -54,6 +56,14 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
     None: ("no cause was given", "Run the job again."),
 }
 
+_KEY_REFUSED = (
+    "a service refused the key",
+    "Replace the key, which may have expired or been rotated, and run the job again.",
+)
+_SAYS_KEY_REFUSED = re.compile(
+    r"(answered|code:?) 401\b|\bUnauthorized\b|AuthenticationError:|Unauthenticated:"
+)
+
 QUOTES_NO_CASE: frozenset[Cause | None] = frozenset({"secret", "cancelled", "shard"})
 """Causes whose messages are safe to show under `details: none`."""
 
@@ -69,3 +79,10 @@ UNSETTLED: dict[str | None, tuple[str, str]] = {
     "outage": ("the re-runs that would tell could not be graded", "Run the job again."),
     "max_runs": ("the suite reached its limit of runs", "Raise the suite's `max_runs`."),
 }
+
+
+def explain(cause: Cause | None, message: str | None) -> tuple[str, str]:
+    """What happened, and what to do next. It quotes nothing of the message."""
+    summary = (message or "")[:500].partition("\n")[0]
+    refused = cause == "unavailable" and _SAYS_KEY_REFUSED.search(summary)
+    return _KEY_REFUSED if refused else UNGRADED[cause]

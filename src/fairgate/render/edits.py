@@ -1,7 +1,7 @@
 """Changes to the evals, in words."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 
 from fairgate.model.evals import EvalChange
 from fairgate.render.figures import count, counted
@@ -28,13 +28,15 @@ _MAY_QUOTE_A_CASE = ("expected_changed", "case_edited", "assertion_edited")
 
 def tally(changes: Iterable[EvalChange]) -> str:
     """Such as `1 case removed, 1 assertion no longer required`."""
-    totals: Counter[tuple[str, str]] = Counter()
-    for change in changes:
+    totals: defaultdict[tuple[str, str], set[Hashable]] = defaultdict(set)
+    for number, change in enumerate(changes):
         noun, verb = _noun_and_verb(change)
-        totals[noun, verb] += max(len(change.cases), 1) if _counts_cases(noun) else 1
+        # A case that was edited in two places is one case.
+        cases = [(change.suite, case) for case in change.cases if _counts_cases(noun)]
+        totals[noun, verb].update(cases or [number])
     return ", ".join(
-        f"{counted(total, noun, 'policies' if noun == 'policy' else None)} {verb}"
-        for (noun, verb), total in totals.items()
+        f"{counted(len(things), noun, 'policies' if noun == 'policy' else None)} {verb}"
+        for (noun, verb), things in totals.items()
     )
 
 
@@ -44,11 +46,16 @@ def describe(change: EvalChange, voice: Voice, most: int, *, private: bool) -> s
     if len(change.cases) > most:
         cases += f" and {count(len(change.cases) - most)} more"
     suite = "" if change.suite is None else voice.name(change.suite)
+    if change.kind == "renamed" and noun in ("suite", "case") and change.before and change.after:
+        names = f"{voice.name(change.before)} renamed to {voice.name(change.after)}"
+        return f"Suite {names}" if noun == "suite" else f"Case {names} in {suite}"
     if noun == "suite":
         sentence = f"Suite {suite} {verb}"
     elif _counts_cases(noun):
         plural = "s" if len(change.cases) > 1 else ""
         sentence = f"{noun.capitalize()}{plural} {verb} in {suite}: {cases}"
+        if change.kind == "case_edited" and change.subject:
+            sentence += f", in {voice.name(change.subject)}"
     else:
         subject = voice.name(change.subject) if change.subject else noun.capitalize()
         sentence = f"{subject} {verb}" + (suite and f" in {suite}") + (cases and f", for {cases}")

@@ -20,6 +20,8 @@ from fairgate.render.text import excerpt, one_line, plain
 
 _LINES = 14
 _LONGEST_COMMAND = 1000
+# A report does not name the default branch. To spell it out does no harm.
+_USUAL_BASES = ("main", "master")
 _BEFORE_AND_AFTER = "on the base (−) and here (+)"
 # As many as a baseline keeps.
 _STORED_CALLS = 50
@@ -181,6 +183,8 @@ def command(report: Report, found: Found) -> str | None:
     if report.manifest not in (None, "fairgate.yml"):
         words.append(f"./{report.manifest}" if report.manifest[:1] == "-" else report.manifest)
     words += _option("--case", found.label)
+    if report.base_branch and report.base_branch not in _USUAL_BASES:
+        words += _option("--base", report.base_branch)
     if report.key != "default":
         words += _option("--key", report.key)
     if report.evals_from == "base":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fairgate.model.errors import Cause
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.results import AssertionResult, Trial
-from fairgate.render.causes import QUOTES_NO_CASE
+from fairgate.render.causes import QUOTES_NO_CASE, explain
 
 _NO_TRIAL = Trial("ungraded", ran=False)
 _MANY = 4
@@ -36,7 +36,14 @@ class Found:
     @property
     def message(self) -> str | None:
         """Why it was not graded, where that may be shown."""
-        return self.case.message if self.case.cause in QUOTES_NO_CASE or not self.private else None
+        case = self.case
+        never_started = case.cause == "build" and not any(trial.ran for trial in case.trials)
+        safe = never_started or case.cause in QUOTES_NO_CASE
+        return case.message if safe or not self.private else None
+
+    @property
+    def explanation(self) -> tuple[str, str]:
+        return explain(self.case.cause, self.case.message)
 
     @property
     def failures(self) -> list[AssertionResult]:

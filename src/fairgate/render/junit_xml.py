@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairgate.model.report import Report, SuiteResult
-from fairgate.render.causes import UNGRADED, UNSETTLED
+from fairgate.render.causes import UNSETTLED
 from fairgate.render.findings import Found
 from fairgate.render.notices import shortfall
 from fairgate.render.text import TEXT, excerpt, visible
@@ -46,7 +46,7 @@ def _suite(root: Element, words: Words, suite: SuiteResult) -> None:
 def _explain(test: Element, words: Words, found: Found) -> None:
     case = found.case
     if case.outcome == "ungraded":
-        result = _element(test, "skipped", message=f"Not graded: {UNGRADED[case.cause][0]}")
+        result = _element(test, "skipped", message=f"Not graded: {found.explanation[0]}")
         text = found.message
     else:
         message = "; ".join(words.reasons(found))

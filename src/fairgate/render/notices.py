@@ -8,7 +8,7 @@ from typing import Literal
 from fairgate.model.report import SuiteResult
 from fairgate.model.results import Outcome
 from fairgate.render import edits
-from fairgate.render.causes import UNGRADED, UNSETTLED
+from fairgate.render.causes import UNSETTLED
 from fairgate.render.evidence import reason
 from fairgate.render.figures import count, counted, out_of, percent, some
 from fairgate.render.findings import Found, grouped
@@ -20,6 +20,8 @@ class Notice:
     level: Literal["note", "important", "warning", "caution"]
     text: str
     items: Sequence[str] = ()
+    printed: str = ""
+    """A process's last words. They are for a log, which GitHub masks, and not for a comment."""
 
 
 def notices(words: Words, most: int) -> list[Notice]:
@@ -38,7 +40,9 @@ def _about_verdict(words: Words, most: int) -> Iterator[Notice]:
     if report.conclusion == "neutral":
         text = "This is not a pass, but it does not block the merge."
         if report.counts.ungraded:
-            text += f" To make missing results block, set {setting} on the suite."
+            is_set = all(each.rules.min_graded for each in report.suites if each.counts.ungraded)
+            verb = "raise" if is_set else "set"
+            text += f" To make missing results block, {verb} {setting} on the suite."
         yield Notice("warning", text)
     if short := [shortfall(words, suite) for suite in report.suites if suite.under_min_graded]:
         text = f"Fewer cases were graded than {setting} asks for, which blocks."
@@ -103,7 +107,8 @@ def _about_baseline(words: Words, most: int) -> Iterator[Notice]:
         yield Notice(
             "note",
             f"There is no baseline yet, so what fails here may fail on {words.base} too. "
-            f"The next push to that branch records one, as does {name('fairgate record')}.",
+            f"The workflow's {name('record')} job stores one, as does "
+            f"{name('fairgate record --push')} on that branch.",
         )
     if suites := _red_only_for_inherited(words):
         names = ", ".join(some(map(name, suites), len(suites), 3))
@@ -135,7 +140,7 @@ def _red_only_for_inherited(words: Words) -> list[str]:
 
 def gaps(words: Words, most: int) -> list[Notice]:
     """The cases with no verdict, by cause: what happened, to which, and what to do next."""
-    ungraded = grouped(words.findings.ungraded, lambda found: found.case.cause)
+    ungraded = grouped(words.findings.ungraded, lambda found: found.explanation)
     unsettled = grouped(words.findings.unsettled, lambda found: found.case.unsettled)
     return [
         *(_ungraded(words, cases, most) for cases in sorted(ungraded, key=len, reverse=True)),
@@ -144,13 +149,15 @@ def gaps(words: Words, most: int) -> list[Notice]:
 
 
 def _ungraded(words: Words, cases: Sequence[Found], most: int) -> Notice:
-    what, advice = UNGRADED[cases[0].case.cause]
+    what, advice = cases[0].explanation
     messages = Counter(reason(text) for found in cases if (text := found.message))
     items = [f"Reported: {words.voice.prose(text)}" for text, _ in messages.most_common(3)]
     if len(cases) < words.report.counts.total:
         items.append(f"{'Cases' if len(cases) > 1 else 'Case'}: {words.names(cases, most)}")
     items.append(f"Next: {words.voice.prose(advice)}")
-    return Notice("note", f"{count(len(cases))} not graded: {what}{_there(words, cases)}", items)
+    text = f"{count(len(cases))} not graded: {what}{_there(words, cases)}"
+    rests = ((found.message or "").strip().partition("\n")[2] for found in cases)
+    return Notice("note", text, items, next(filter(None, rests), ""))
 
 
 def _there(words: Words, cases: Sequence[Found]) -> str:

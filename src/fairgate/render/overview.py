@@ -105,5 +105,7 @@ def trend(words: Words) -> str:
     shares = [point.pass_rate for point in words.report.trend[-_TREND_POINTS:]]
     if len(shares) < 2:
         return ""
-    ends = f"{percent(shares[0])} → {percent(shares[-1])}"
-    return f"last {len(shares)} runs on {words.branch}: {figures.sparkline(shares)} {ends}"
+    runs = f"last {len(shares)} runs on {words.branch}"
+    if len(set(shares)) == 1:
+        return f"{runs}: steady at {percent(shares[0])}"
+    return f"{runs}: {figures.sparkline(shares)} {percent(shares[0])} → {percent(shares[-1])}"

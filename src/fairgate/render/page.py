@@ -10,7 +10,7 @@ from fairgate.model.codec import encode
 from fairgate.model.record import TrendPoint
 from fairgate.model.report import Report
 from fairgate.render import figures, overview
-from fairgate.render.causes import UNGRADED, UNSETTLED
+from fairgate.render.causes import UNSETTLED
 from fairgate.render.evidence import command, exhibits
 from fairgate.render.findings import Found
 from fairgate.render.notices import eval_changes, gaps, notices
@@ -51,7 +51,7 @@ def _note(words: Words, found: Found) -> dict[str, Any]:
     case = found.case
     note: dict[str, Any] = {"standing": words.standing(found)}
     if case.outcome == "ungraded":
-        note["advice"] = "Not graded: {}. {}".format(*UNGRADED[case.cause])
+        note["advice"] = "Not graded: {}. {}".format(*found.explanation)
     elif case.unsettled:
         note["advice"] = "Not judged: {}. {}".format(*UNSETTLED[case.unsettled])
     if case.outcome != "pass":

@@ -188,7 +188,8 @@ class _Comment:
             yield self._failures(f"{also} on {words.base}" * folded, findings.inherited, folded)
         decisive = self.report.verdict == "ungraded"
         for gap in gaps(words, min(most, _OPEN_ITEMS) if decisive else most):
-            yield Section(gap.text, items=gap.items, folded=not decisive)
+            more = ["The job's log has the end of what it printed."] if gap.printed else []
+            yield Section(gap.text, items=[*gap.items, *more], folded=not decisive)
         if findings.excused:
             yield Section(words.excused(), items=words.listed(findings.excused, most))
         if findings.varied:

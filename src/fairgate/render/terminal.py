@@ -9,7 +9,7 @@ from fairgate.model.report import CaseResult, Matchup, Report, SuiteResult
 from fairgate.model.results import Trial
 from fairgate.model.values import as_text
 from fairgate.render import figures, overview
-from fairgate.render.causes import UNGRADED
+from fairgate.render.causes import explain
 from fairgate.render.diff import call_line
 from fairgate.render.evidence import Exhibit, command, exhibits
 from fairgate.render.figures import count, counted
@@ -20,6 +20,7 @@ from fairgate.render.words import Words
 
 _MOST = 10
 _NAMES = 5
+_PRINTED_LINES = 30
 _STYLES = {"good": "32", "bad": "31", "doubt": "33", "quiet": "2", "strong": "1"}
 _TONES = {"pass": "good", "fail": "bad", "ungraded": "doubt", "skipped": "quiet"}
 
@@ -39,7 +40,8 @@ def case_in_full(suite: SuiteResult, case: CaseResult, *, color: bool = False) -
 def progress_line(suite_name: str, case_id: str, trial: Trial) -> str:
     """It quotes nothing from the run, so that it is safe under `details: none`."""
     failed = [each.name for each in trial.assertions if each.required and each.outcome == "fail"]
-    why = UNGRADED[trial.cause][0] if trial.outcome == "ungraded" else ", ".join(failed)
+    ungraded = trial.outcome == "ungraded"
+    why = explain(trial.cause, trial.message)[0] if ungraded else ", ".join(failed)
     time = "" if trial.latency_ms is None else f" ({figures.milliseconds(trial.latency_ms)})"
     return plain(one_line(f"{trial.outcome:<8} {suite_name}/{case_id}{time}{why and ': ' + why}"))
 
@@ -123,6 +125,8 @@ def _notice(notice: Notice) -> Iterator[Line]:
     style = {"caution": "bad", "warning": "doubt"}.get(notice.level, "strong")
     yield from _spaced(style, notice.text)
     yield from (f"  {item}" for item in notice.items)
+    if lines := notice.printed.splitlines()[-_PRINTED_LINES:]:
+        yield from _exhibits([Exhibit("It printed", "\n".join(map(one_line, lines)))])
 
 
 def _failure(words: Words, cases: Sequence[Found]) -> Iterator[Line]:
@@ -164,7 +168,7 @@ def _in_full(found: Found) -> Iterator[Line]:
 
 def _trial(trial: Trial) -> Iterator[Line]:
     if trial.outcome == "ungraded":
-        what, advice = UNGRADED[trial.cause]
+        what, advice = explain(trial.cause, trial.message)
         yield from _block(f"Not graded: {what}", f"{trial.message or ''}\n{advice}".strip())
     if trial.messages:
         yield from _block("Conversation", "\n".join(map(_message, trial.messages)))

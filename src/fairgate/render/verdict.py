@@ -5,7 +5,7 @@ from typing import Literal
 
 from fairgate.model.report import Report
 from fairgate.render.figures import count, counted, out_of, percent
-from fairgate.render.findings import Findings, has_dropped
+from fairgate.render.findings import Findings, Found, has_dropped
 from fairgate.render.text import Voice
 
 Tone = Literal["good", "bad", "doubt", "quiet"]
@@ -47,6 +47,9 @@ def _recorded(report: Report) -> Headline:
     if not counts.graded:
         return Headline("⚠️", "doubt", "No baseline from this commit: nothing could be graded")
     text = f"Baseline run: {_passing(report)}"
+    failing = (Found(suite, case) for suite, case in report.cases() if case.outcome == "fail")
+    if varied := sum(found.passes > 0 for found in failing):
+        text += f" and {counted(varied, 'varies', 'vary')}"
     if any(map(has_dropped, report.suites)):
         return Headline("📉", "bad", f"{text}, and the pass rate dropped at this commit")
     if regressed := sum(case.change == "regressed" for _, case in report.cases()):

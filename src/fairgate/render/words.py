@@ -58,7 +58,7 @@ class Words:
         if self.report.baseline_problem:
             return "baseline store unreachable"
         if not self.report.commit:
-            return "no baseline outside git"
+            return "no commit, so no baseline"
         return "no baseline yet" if self.gating else "no earlier baseline"
 
     def asides(self, most: int) -> list[str]:
