@@ -34,3 +34,17 @@ def test_the_workflow_fits_the_branch_and_the_folder(sandbox):
     workflow = yaml.safe_load((sandbox.path / WORKFLOW).read_text())
     assert workflow[True]["push"]["branches"] == ["trunk"]
     assert [step["with"]["manifest"] for step in steps(sandbox)] == ["bots/one/fairgate.yml"] * 2
+
+
+def test_before_the_first_commit_the_workflow_names_the_branch_to_come(sandbox):
+    Repo.create(sandbox.path).git("symbolic-ref", "HEAD", "refs/heads/master")
+    sandbox.fairgate("init")
+    workflow = yaml.safe_load((sandbox.path / WORKFLOW).read_text())
+    assert workflow[True]["push"]["branches"] == ["master"]
+
+
+def test_it_says_what_ci_still_lacks_for_a_second_agent(sandbox):
+    Repo.create(sandbox.path, {WORKFLOW: "mine", "two/pyproject.toml": ""})
+    said = Sandbox(sandbox.path / "two").fairgate("init").stdout
+    assert "`manifest: two/fairgate.yml`" in said
+    assert "`build: uv pip install -e .`" in said

@@ -13,7 +13,11 @@ _ANY_ACTION = "OWNER/fairgate@main"
 _MANIFEST = "fairgate.yml"
 _WORKFLOW = ".github/workflows/fairgate.yml"
 _ECHO = "command: [cat]  # this only echoes: replace it, as with `python: module:function`"
-_BUILDS = {"uv.lock": "uv sync --frozen", "requirements.txt": "uv pip install -r requirements.txt"}
+_BUILDS = {
+    "uv.lock": "uv sync --frozen",
+    "requirements.txt": "uv pip install -r requirements.txt",
+    "pyproject.toml": "uv pip install -e .",
+}
 
 
 def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
@@ -25,7 +29,7 @@ def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
         raise UsageError(f"--action is {action!r}: write OWNER/REPO@REF")
     manifest = _starter("fairgate.yml").replace("AGENT", _agent_line(agent))
     workflow = _starter("workflow.yml").replace(_ANY_ACTION, action)
-    if checkout and (branch := checkout.default_branch) not in (None, "main"):
+    if checkout and (branch := _branch_to_record(checkout)) not in (None, "main"):
         workflow = workflow.replace("branches: [main]", f"branches: [{json.dumps(branch)}]")
     inner = (folder.resolve().relative_to(root.resolve()) / _MANIFEST).as_posix()
     if inner != _MANIFEST:
@@ -33,10 +37,17 @@ def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
     lines = [_create(root, inner, manifest), _create(root, _WORKFLOW, workflow), ""]
     if action == _ANY_ACTION and lines[1].startswith("Wrote"):
         lines.append(f"In the workflow, replace {_ANY_ACTION} with where this Action is kept.")
+    if inner != _MANIFEST and lines[1].startswith("Kept"):
+        lines.append(f"Check that a job of that workflow has `manifest: {inner}`.")
     if build := next((each for name, each in _BUILDS.items() if (folder / name).exists()), None):
         lines.append(f"In CI, your agent's dependencies need `build: {build}` under `agent:`.")
     run = "fairgate run" if inner == _MANIFEST else f"fairgate run {_MANIFEST}"
     return "\n".join([*lines, f"Next: {run}"])
+
+
+def _branch_to_record(checkout: Checkout) -> str | None:
+    """Before the first commit, only HEAD names a branch."""
+    return checkout.default_branch or checkout.git.ask("symbolic-ref", "--quiet", "--short", "HEAD")
 
 
 def _starter(name: str) -> str:
