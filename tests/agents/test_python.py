@@ -122,6 +122,13 @@ def test_a_fault_at_import_is_every_cases(sandbox, code, outcome):
     assert result.report["counts"]["agent_runs"] == 0
 
 
+@pytest.mark.parametrize("code", ["def reply(text): return text", "answer = 7"])
+def test_a_change_that_removes_the_agents_function_cannot_merge(sandbox, code):
+    result = sandbox.project(code, ["a"]).fairgate("run")
+    assert (result.code, result.report["counts"]["agent_runs"]) == (1, 0)
+    assert "`completed`" in result.comment
+
+
 def test_the_module_is_imported_once_even_after_crashes(sandbox):
     code = """
         import os

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import anyio
 from pydantic import Field
 
 from fairgate.agents.base import Agent, LoadFailure, Slot, register
 from fairgate.agents.function import error_text, read_call
 from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
 from fairgate.model.settings import ImportPath
 from fairgate.process.outcome import CallError
@@ -55,9 +57,15 @@ class _WorkerSlot(Slot):
             self._worker = None
             await dead.stop()
         try:
-            self._worker = await self._pool.acquire()
+            worker = await self._pool.acquire()
+            with anyio.fail_after(self._agent.start_timeout):
+                await worker.find(self._name)
         except CallError as error:
             raise error.not_its_fault or LoadFailure(error_text(error)) from None
+        except TimeoutError:
+            waited = f"{self._agent.start_timeout:g} s"
+            raise Ungraded(f"loading `{self._name}` took more than {waited}", "timeout") from None
+        self._worker = worker
 
     async def run(self, input: Any, context: Context) -> Run:
         assert self._worker

@@ -46,6 +46,10 @@ class Worker:
     def alive(self) -> bool:
         return not self.channel.ended
 
+    async def find(self, name: str) -> None:
+        """Raises `CallError` unless the module has something of that name to call."""
+        await self._exchange({"name": name}, f"while looking for `{name}`")
+
     async def call(self, name: str, arguments: Sequence[Any], context: Context) -> Returned:
         objects = [index for index, value in enumerate(arguments) if hasattr(value, "as_json")]
         request = {
@@ -54,15 +58,19 @@ class Worker:
             "objects": objects,
             "context": context.as_json(),
         }
+        reply = await self._exchange(request, "mid-run")
+        return Returned(reply["value"], reply["ms"], reply["ttft_ms"], reply["memory_kb"])
+
+    async def _exchange(self, request: dict[str, Any], when: str) -> dict[str, Any]:
         try:
             await write(self.channel.descriptor, _encode(request).encode() + b"\n")
-            reply = await self.receive("mid-run")
+            reply = await self.receive(when)
         except BaseException:
             await self.stop()
             raise
         if fault := reply.get("fault"):
             raise_fault(fault, reply.get("ms"))
-        return Returned(reply["value"], reply["ms"], reply["ttft_ms"], reply["memory_kb"])
+        return reply
 
     async def receive(self, when: str) -> dict[str, Any]:
         try:

@@ -60,8 +60,10 @@ class _Server:
         if name not in self._callees:
             try:
                 self._callees[name] = Callee(reduce(getattr, name.split("."), self._module))
-            except (AttributeError, TypeError) as error:
-                return _encode({"fault": {"cause": "build", "summary": str(error)}})
+            except Exception as error:
+                return _encode({"fault": describe(error)})
+        if "arguments" not in request:
+            return "{}"
         arguments = request["arguments"]
         for index in request["objects"]:
             arguments[index] = _as_object(arguments[index])
