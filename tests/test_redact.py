@@ -43,6 +43,10 @@ def test_keys_and_numbers_are_redacted_too():
     assert redactor.data({SECRET: [4111111111111111, 7]}) == {MASK: [MASK, 7]}
 
 
+def test_a_bearer_token_may_be_only_letters():
+    assert Redactor().text("Authorization: Bearer abcdefghijkl") == f"Authorization: Bearer {MASK}"
+
+
 def test_prose_about_authorization_is_left_alone():
     text = "Authorization: required for refunds"
     assert Redactor().text(text) == text

@@ -21,8 +21,8 @@ _CREDENTIAL_NAME = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _AUTHORIZATION = re.compile(
     r"""((?:authorization|api-key)\\?["']?\s{0,3}[:=,]\s{0,3}b?\\?["']?"""
-    r"(?:bearer |basic |token )?)"
-    r"(?=[\w.~+/=-]*[\d_=-])[\w.~+/=-]{8,}",
+    # With no scheme, a plain word is more likely to be prose.
+    r"(?:bearer |basic |token |(?=[\w.~+/=-]*[\d_=-])))[\w.~+/=-]{8,}",
     re.IGNORECASE,
 )
 
