@@ -40,6 +40,9 @@ class Cost:
     megabytes: float
     """The peak of the largest single process."""
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
 
 def timed(argv: Argv, folder: Path, codes: Sequence[int] = (0, 1), **variables: str) -> Cost:
     done = subprocess.run(

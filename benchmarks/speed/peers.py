@@ -15,7 +15,7 @@ from tools import TOOLS_BY_NAME, Work
 PEER = "pydantic-evals"
 IMPORT_SECONDS, ANSWER_SECONDS = 3, 0.05
 
-Row = tuple[str, str, str, str, bool]
+Row = tuple[str, Cost, str, str, bool]
 
 
 def race(work: Work, names: Sequence[str], repeats: int, *, is_up: bool = True) -> dict[str, Cost]:
@@ -35,19 +35,19 @@ def race(work: Work, names: Sequence[str], repeats: int, *, is_up: bool = True) 
 
 def rows(peers: Sequence[str], repeats: int) -> Iterator[Row]:
     def others(costs: dict[str, Cost]) -> str:
-        return "; ".join(f"{name} {shown(costs[name])}" for name in peers)
+        return "; ".join(f"{name} {costs[name]}" for name in peers)
 
     for cases in (10, 1000, 10_000):
         costs = race(Work(cases), ["fairgate", *peers], repeats)
         ours, best = costs["fairgate"], min(costs[name] for name in peers)
         ratio = best.seconds / ours.seconds
         holds = ratio >= 2 and (cases < 10_000 or ours.megabytes <= costs[PEER].megabytes)
-        yield f"{cases:,} cases", shown(ours), others(costs), f"{ratio:.1f}x as fast", holds
+        yield f"{cases:,} cases", ours, others(costs), f"{ratio:.1f}x as fast", holds
 
     large = race(Work(100_000), ["fairgate"], repeats)["fairgate"]
     time, memory = large.seconds / ours.seconds, large.megabytes / ours.megabytes
     said = f"{time:.1f}x the time and {memory:.1f}x the memory of 10,000"
-    yield "100,000 cases", shown(large), "", said, max(time, memory) <= 12
+    yield "100,000 cases", large, "", said, max(time, memory) <= 12
 
     with slow_server() as url:
         costs = race(Work(2000, 64, url), ["fairgate", *peers], repeats)
@@ -55,20 +55,16 @@ def rows(peers: Sequence[str], repeats: int) -> Iterator[Row]:
     ours, best = costs["fairgate"], min(costs[name] for name in peers)
     share = (ours.seconds - ideal) / (best.seconds - ideal)
     said = f"{share:.2f} of the peer's time above the ideal {ideal:.2f} s"
-    yield "2,000 cases, 50 ms HTTP agent", shown(ours), others(costs), said, share <= 0.5
+    yield "2,000 cases, 50 ms HTTP agent", ours, others(costs), said, share <= 0.5
 
     ours = race(Work(200, module="heavy_agent"), ["fairgate"], repeats)["fairgate"]
     ratio = ours.seconds / (IMPORT_SECONDS + 200 * ANSWER_SECONDS / 16)
     said = f"{ratio:.2f}x one import plus the ideal"
-    yield "200 cases, 50 ms agent, 3 s import", shown(ours), "", said, ratio <= 1.3
+    yield "200 cases, 50 ms agent, 3 s import", ours, "", said, ratio <= 1.3
 
     with refusing_server() as url:
         ours = race(Work(1000, url=url), ["fairgate"], repeats, is_up=False)["fairgate"]
-    yield "1,000 cases, agent down", shown(ours), "", "not graded", ours.seconds <= 15
-
-
-def shown(cost: Cost) -> str:
-    return f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
+    yield "1,000 cases, agent down", ours, "", "not graded", ours.seconds <= 15
 
 
 def main() -> int:
@@ -86,7 +82,7 @@ def main() -> int:
     print("| Work | fairgate | Peers | Result | Target |\n|---|---|---|---|---|")
     missed = False
     for *cells, holds in rows(peers, arguments.repeats):
-        print("|", " | ".join([*cells, "met" if holds else "MISSED"]), "|", flush=True)
+        print("|", " | ".join([*map(str, cells), "met" if holds else "MISSED"]), "|", flush=True)
         missed |= not holds
     return int(missed)
 
