@@ -1,4 +1,5 @@
 import pytest
+from support.git_server import make_strict
 from support.repos import Repo
 from support.stores import remote_store
 
@@ -13,7 +14,7 @@ def no_pauses(monkeypatch):
 
 @pytest.fixture
 def origin(tmp_path):
-    return Repo.bare(tmp_path / "origin.git")
+    return make_strict(Repo.bare(tmp_path / "origin.git"))
 
 
 @pytest.fixture

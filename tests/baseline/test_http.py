@@ -10,6 +10,7 @@ from support.git_server import GitServer
 from support.stores import REF, found, local_store, put, remote_store
 
 from fairgate.baseline import Remote, pruning, remote
+from fairgate.baseline.git import GitError
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
 
@@ -69,9 +70,9 @@ def test_nothing_prompts_for_a_password(repo, server, tmp_path, monkeypatch, tok
 
 
 def test_the_token_follows_no_redirect(repo, server, over_http):
-    server.faults["refs"] = [302]
+    server.faults["refs"] = [302] * 3
     assert "302" in over_http.nearest(repo.head).problem
-    assert len(server.requests) == 1
+    assert not any("moved" in request for request in server.requests)
 
 
 def test_config_that_the_agent_could_write_is_ignored(repo, origin, over_http, monkeypatch):
@@ -117,6 +118,36 @@ def test_passing_faults_are_retried_and_lasting_ones_reported(repo, server, over
     server.faults["refs"] = [503] * 10
     assert "503" in over_http.nearest(repo.head).problem
     assert len(server.faults["refs"]) == 7
+
+
+def test_a_read_is_retried_however_its_connection_broke(repo, server, store, over_http):
+    put(store, repo.head)
+    server.faults["refs"] = ["garble"]
+    assert found(over_http.nearest(repo.head)) == (repo.head, 0)
+
+
+def test_a_rule_that_refuses_the_push_is_not_blamed_on_the_token(repo, origin, server, over_http):
+    hook = origin.path / "hooks/pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\necho 'error: GH013: Repository rule violations found'\nexit 1\n")
+    hook.chmod(0o755)
+    with pytest.raises(JobError, match="GH013") as raised:
+        put(over_http, repo.head)
+    assert "contents" not in str(raised.value)
+    assert server.requests.count("/origin.git/git-receive-pack") == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "lacks_access"),
+    [
+        ("remote: Permission to acme/shop.git denied to github-actions[bot].", True),
+        ("remote: Write access to repository not granted.", True),
+        ("remote: Repository not found.", True),
+        ("To https://github.com/acme/denied-or-declined ! [remote rejected] (failed)", False),
+    ],
+)
+def test_githubs_words_for_a_missing_permission(message, lacks_access):
+    assert GitError(message).lacks_access == GitError(message).refused == lacks_access
 
 
 def test_a_push_whose_answer_was_lost_is_not_repeated(repo, origin, server, over_http):

@@ -113,6 +113,8 @@ def test_the_users_habits_do_not_get_in_the_way(repo, origin, tmp_path, monkeypa
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 def test_another_users_clone_is_read_but_not_written(repo):
+    if [int(part) for part in repo.git("version").split()[2].split(".")[:3]] < [2, 35, 2]:
+        pytest.skip("this git does not ask who owns a repository")
     with local_store(repo) as store:
         put(store, repo.head)
     for path in (repo.path, *repo.path.rglob("*")):

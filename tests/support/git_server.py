@@ -7,6 +7,17 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+def make_strict(bare):
+    """Like GitHub, it now checks every object that is pushed, and serves only cheap filters."""
+    with (bare.path / "config").open("a") as config:
+        config.write(
+            "[receive]\nfsckObjects = true\n[uploadpackfilter]\nallow = false\n"
+            '[uploadpackfilter "blob:none"]\nallow = true\n'
+            '[uploadpackfilter "tree"]\nmaxDepth = 0\n'
+        )
+    return bare
+
+
 class GitServer(ThreadingHTTPServer):
     """Serves one bare repository through `git http-backend`. It is a context manager."""
 
@@ -18,7 +29,7 @@ class GitServer(ThreadingHTTPServer):
         self.repo = repo
         self.url = f"http://127.0.0.1:{self.server_port}/{repo.path.name}"
         self.faults = {"refs": [], "git-upload-pack": [], "git-receive-pack": []}
-        """By the path's last part: a status, "hang", or "lose" to do the work and not answer."""
+        """By the path's last part: a status, "hang", "garble", or "lose" (work, and no answer)."""
         self.requests = []
         self.bytes_sent = 0
         self.hanging = threading.Event()
@@ -43,6 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = self._refusal() or (faults.pop(0) if faults else None)
         if isinstance(fault, int):
             self._answer(fault, ['WWW-Authenticate: Basic realm="git"', "Location: /moved"], b"")
+        elif fault == "garble":
+            self.wfile.write(b"\x15\x03\x03 this is not HTTP\r\n")
         elif fault == "hang":
             self.server.hanging.set()
             self.server.closing.wait()

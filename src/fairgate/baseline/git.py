@@ -36,19 +36,25 @@ _ENVIRONMENT = {
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 # Git's other variables point at a repository (inside a hook, say) or trace credentials.
 _INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_HTTP_", "GIT_PROXY_", "GIT_SSH", "GIT_SSL_")
-_REFUSAL = re.compile(
-    r"(error:|HTTP) 40[13]\b|denied|declined|not granted|Authentication failed"
-    r"|could not read Username|hidden ref"
+# Each has a space, so that no repository's name can match. Git's messages repeat the URL.
+_NO_ACCESS = re.compile(
+    r"(error:|HTTP) 40[13]\b| denied|not granted|Authentication failed|could not read Username"
+    r"|Repository not found"
 )
+_AGAINST_A_RULE = re.compile(r" declined|hidden ref")
 
 
 class GitError(JobError):
     """Git failed. The message is its own, on one line."""
 
     @property
+    def lacks_access(self) -> bool:
+        return bool(_NO_ACCESS.search(str(self)))
+
+    @property
     def refused(self) -> bool:
         """The remote understood, and said no."""
-        return bool(_REFUSAL.search(str(self)))
+        return self.lacks_access or bool(_AGAINST_A_RULE.search(str(self)))
 
 
 class GitTimeout(GitError):

@@ -33,10 +33,6 @@ _CONFIG: Config = (
     ("pack.window", "0"),  # Looking for deltas would download other records.
 )
 _CONNECTION_SETTINGS = ("credential.", "http.", "url.", "ssh.", "protocol.", "core.sshcommand")
-_PASSING_FAULT = re.compile(
-    r"(error:|HTTP) (5\d\d|429)|early EOF|hung up|Empty reply|reset by peer|RPC failed"
-    r"|Failed to connect|Could not resolve"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +97,7 @@ class Connection:
 
     def advice(self, error: GitError, access: str) -> str:
         needed = f"\nThe workflow's job needs `contents: {access}` under `permissions:`."
-        return needed if error.refused and self._remote.token else ""
+        return needed if error.lacks_access and self._remote.token else ""
 
     def _fetch(self, git: Git, wanted: Iterable[str], *options: str) -> None:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--stdin", *options)
@@ -109,7 +105,7 @@ class Connection:
 
     def _read(self, git: Git, *args: str, stdin: bytes = b"") -> str:
         is_optional = self._first_timeout is not None
-        pauses = [] if is_optional else list(RETRY_PAUSES)
+        pauses = list(RETRY_PAUSES)
         while not self._outage:
             online, self._first_timeout = self._online(git), None
             try:
@@ -117,12 +113,13 @@ class Connection:
             except GitError as error:
                 if _is_absence(error):
                     raise
-                if pauses and _PASSING_FAULT.search(str(error)):
-                    git.pause(pauses.pop(0))
-                    continue
                 if is_optional or isinstance(error, GitTimeout):
                     self._outage = error  # Waiting once is enough.
-                raise
+                elif pauses and not error.refused:
+                    # Each build of curl and TLS has its own words for a broken connection.
+                    git.pause(pauses.pop(0))
+                else:
+                    raise
         raise self._outage
 
     def _online(self, git: Git) -> Git:
