@@ -17,7 +17,6 @@ REPORTS = [".fairgate/a/report.json", ".fairgate/b/.fairgate/report.json"]
         "**/report.json",
         "./.fairgate/**",
         "{workspace}/.fairgate/**/*.json",
-        ".fairgate/a\n\n  .fairgate/*/.fairgate/report.json\n.fairgate/a/report.json\nabsent",
     ],
 )
 def test_each_report_is_found_once(tmp_path, pattern):
@@ -25,6 +24,11 @@ def test_each_report_is_found_once(tmp_path, pattern):
     Repo(tmp_path).write(dict.fromkeys(REPORTS, "") | others)
     inputs = Inputs(reports=pattern and pattern.format(workspace=tmp_path))
     assert report_paths(tmp_path, inputs) == [tmp_path / name for name in REPORTS]
+
+
+def test_a_folder_stands_for_its_report(tmp_path):
+    Repo(tmp_path).write(dict.fromkeys(REPORTS, ""))
+    assert report_paths(tmp_path, Inputs(reports=".fairgate/*")) == [tmp_path / REPORTS[0]]
 
 
 def test_a_malformed_glob_is_named(tmp_path):

@@ -143,6 +143,7 @@ def test_an_earlier_check_of_the_same_run_is_not_taken_for_a_lost_one(github, co
         (Fault("", 403, headers={"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 1030}), [30]),
         (Fault("", 403, message="You have exceeded a secondary rate limit."), [60]),
         (Fault("", 429), [60]),
+        (Fault("", 422, errors=[{"code": "abuse", "message": "was submitted too quickly"}]), [60]),
         (Fault("", 500, times=3), [0.5, 1, 2]),
     ],
 )
@@ -193,6 +194,21 @@ def test_other_refusals_give_githubs_reason(github, connect):
         connect("expired").create_check(KEY, HEAD, CHECK)
     with pytest.raises(Undelivered, match=r"422 .*Body is too long"):
         connect().keep_comment(KEY, 1, HEAD, "é" * 40_000)
+
+
+def test_a_refusal_with_no_message_names_its_field(github, connect):
+    errors = [{"resource": "CheckRun", "field": "annotations", "code": "invalid"}]
+    github.faults.append(Fault("POST", 422, message="Validation Failed", errors=errors))
+    with pytest.raises(Undelivered, match="Validation Failed: annotations is invalid"):
+        connect().create_check(KEY, HEAD, CHECK)
+
+
+def test_an_emoji_in_an_annotation_does_not_cost_the_check(github, connect):
+    note = Annotation("evals.yml", 3, "failure", "🙂" * 60, "got 'é 🙂'")
+    connect().create_check(KEY, HEAD, Check("failure", "title", "summary 🙂", [note]))
+    output = github.checks[0]["output"]
+    assert output["annotations"][0]["message"] == r"got 'é \U0001f642'"
+    assert output["summary"] == "summary 🙂"
 
 
 def test_a_check_is_created_complete_in_one_request(github, connect):

@@ -46,6 +46,7 @@ def test_names_take_the_runners_hyphens_or_a_shells_underscores(joint):
         ({"INPUT_COMMENT": "false"}, "`comment` is 'false': use always, changes, never"),
         ({"INPUT_EVALS-FROM": "main"}, "`evals-from` is 'main'"),
         *[({"INPUT_SHARD": text}, "I/N") for text in ["0/2", "3/2", "1", "1/0", "/2", "-1/2"]],
+        ({"INPUT_REPORTS": "/a/report.json\n/b/report.json"}, "`reports` takes one glob"),
         ({"INPUT_SHARD": "1/2", "INPUT_MODE": "merge"}, "does not go with `mode: merge`"),
     ],
 )

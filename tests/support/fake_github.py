@@ -44,6 +44,7 @@ class Fault:
     """The call takes effect, and only its reply is lost."""
     then: Callable[[], object] | None = None
     """What else happens on GitHub at that moment."""
+    errors: list | None = None
 
 
 @dataclass
@@ -152,6 +153,8 @@ class FakeGitHub:
                 if fault.status != ANSWERED:
                     call.status, call.reply_headers = fault.status, fault.headers
                     call.reply = Refusal(fault.status, fault.message).reply
+                    if fault.errors:
+                        call.reply["errors"] = fault.errors
                 if fault.then:
                     fault.then()
 
@@ -250,6 +253,7 @@ class FakeGitHub:
             _require(1 <= each["start_line"] <= each["end_line"], "lines start at 1")
             _require(len(each.get("title", "")) <= 255, "title is too long")
             _require(len(each["message"].encode()) <= 65_536, "message is too long")
+            _require(max(each["message"] + each.get("title", "")) <= "\uffff", "4-byte Unicode")
         self.checks.append(call.body)
         return 201, shapes.check_run(self._repository_url, len(self.checks), call.body)
 

@@ -44,17 +44,13 @@ def comment_mode_of(workspace: Path, inputs: Inputs) -> CommentMode:
 
 
 def report_paths(workspace: Path, inputs: Inputs) -> list[Path]:
-    """`reports` has a glob on each line. A folder stands for the report in it."""
-    lines = filter(None, map(str.strip, (inputs.reports or DEFAULT_REPORTS).splitlines()))
-    found = (path for line in lines for path in _matches(workspace, Path(line)))
-    files = (path / REPORT if path.is_dir() else path for path in found)
-    return sorted(set(filter(os.path.lexists, files)))
-
-
-def _matches(workspace: Path, pattern: Path) -> list[Path]:
+    """A folder stands for the report in it."""
+    pattern = Path(inputs.reports or DEFAULT_REPORTS)
     if pattern.name in ("", "**"):
         pattern /= REPORT
     if any("**" in part and part != "**" for part in pattern.parts):
         raise UsageError(f"the input `reports` is `{pattern}`: `**` must stand between slashes")
     # Unlike the glob module's, this `**` does not follow a link round in circles.
-    return list((workspace / pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))
+    found = (workspace / pattern.anchor).glob(str(pattern.relative_to(pattern.anchor)))
+    files = (path / REPORT if path.is_dir() else path for path in found)
+    return sorted(set(filter(os.path.lexists, files)))

@@ -1,5 +1,6 @@
 """The comment and the check run, through PyGithub, which is slow to import: import this late."""
 
+import re
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,6 +28,7 @@ MAX_ANNOTATIONS = 50
 _API_VERSION = "2022-11-28"
 _TITLE_LENGTH = 255
 _MESSAGE_LENGTH = 4096
+_FOUR_BYTES = re.compile(r"[\U00010000-\U0010ffff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +91,7 @@ class Client:
         """Create it once, completed: one left in progress would outlive a job that dies."""
         identity = f"{self._site.run_id}/{self._site.run_attempt}/{secrets.token_hex(8)}"
         output: dict[str, Any] = {
-            "title": shorten(check.title, _TITLE_LENGTH),
+            "title": _fitted(check.title, _TITLE_LENGTH),
             "summary": check.summary,
             "annotations": [_annotation(each) for each in check.annotations[:MAX_ANNOTATIONS]],
         }
@@ -199,6 +201,11 @@ def _annotation(annotation: Annotation) -> dict[str, str | int]:
         "start_line": annotation.line,
         "end_line": annotation.line,
         "annotation_level": annotation.level,
-        "title": shorten(annotation.title, _TITLE_LENGTH),
-        "message": shorten(annotation.message, _MESSAGE_LENGTH),
+        "title": _fitted(annotation.title, _TITLE_LENGTH),
+        "message": _fitted(annotation.message, _MESSAGE_LENGTH),
     }
+
+
+def _fitted(text: str, limit: int) -> str:
+    """GitHub has refused whole check runs for one four-byte character, such as an emoji."""
+    return shorten(_FOUR_BYTES.sub(lambda found: f"\\U{ord(found[0]):08x}", text), limit)

@@ -62,4 +62,7 @@ def read_inputs(environment: Mapping[str, str]) -> Inputs:
     )
     if inputs.shard and inputs.mode in ("merge", "publish"):
         raise UsageError(f"the input `shard` does not go with `mode: {inputs.mode}`")
+    # For the container, the runner translates only the path at the start of a value.
+    if "\n" in (inputs.reports or ""):
+        raise UsageError("the input `reports` takes one glob: download the reports to one folder")
     return inputs

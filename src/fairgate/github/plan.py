@@ -33,7 +33,6 @@ class Gate:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    commit: str
     branch: str
 
 
@@ -108,7 +107,7 @@ def _on_branch(event: Event, inputs: Inputs) -> Gate | Record | Nothing:
         return Nothing("a tag is neither recorded nor gated when it is pushed")
     trusted = branch and (branch == default or _listed(branch, inputs.record_branches))
     if branch and trusted and inputs.mode in ("auto", "record", "merge"):
-        return Record(event.sha, branch)
+        return Record(branch)
     if inputs.mode == "record":
         reason = f"`{branch}` is not the default branch, and `record-branches` does not list it"
         return Nothing(reason, surprising=True)

@@ -70,6 +70,9 @@ class Retries:
         headers = error.headers or {}
         if headers.get("retry-after", "").isdecimal():
             return float(headers["retry-after"])
+        # The limit on new comments is answered as if the comment were invalid.
+        if "submitted too quickly" in _reason(error):
+            return _RATE_LIMIT_PAUSE
         if error.status not in (403, 429):
             return None
         reset = headers.get("x-ratelimit-reset", "")
@@ -81,5 +84,12 @@ class Retries:
 
 def _reason(error: GithubException) -> str:
     data = error.data if isinstance(error.data, dict) else {}
-    details = [each.get("message") for each in data.get("errors", ()) if isinstance(each, dict)]
+    details = map(_detail, data.get("errors") or ())
     return ": ".join(filter(None, [data.get("message"), *details])) or "with no message"
+
+
+def _detail(error: object) -> str:
+    """Only `code` is sure to be there, and some routes list plain strings."""
+    if not isinstance(error, dict):
+        return str(error)
+    return str(error.get("message") or f"{error.get('field', 'it')} is {error.get('code')}")
