@@ -72,6 +72,7 @@ def test_a_character_split_between_chunks_and_unusual_line_ends_survive():
         (from_openai, openai_stream(delta(reasoning_content="Paris?"), "Lyon")),
         (from_openai, openai_stream(delta(reasoning="Paris?"), "Lyon")),
         (from_openai, {"choices": [{"message": {"content": "<think>Paris?</think>Lyon"}}]}),
+        (from_openai, openai_stream("Paris?\n</th", "ink>\n\nLyon")),
         (from_anthropic, anthropic_stream(more(0, thinking="Paris?"), "Lyon")),
     ],
 )
@@ -85,8 +86,11 @@ def test_reasoning_that_never_ends_leaves_no_answer():
     assert from_openai(openai_stream("<think>Paris", finish="length")).output == ""
 
 
-def test_a_think_tag_inside_an_answer_stays():
-    assert from_openai(openai_stream("Use <think>x</think>")).output == "Use <think>x</think>"
+@pytest.mark.parametrize(
+    "text", ["Use <think>x</think>", "Use\n<think>\n</think>\n.", "a </think> b"]
+)
+def test_a_think_tag_inside_an_answer_stays(text):
+    assert from_openai(openai_stream(text)).output == text
 
 
 @pytest.mark.parametrize(

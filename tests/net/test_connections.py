@@ -2,6 +2,10 @@
 
 import base64
 import gzip
+import select
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from support.evaluating import ending, openai_at, trial_of, trials_of
@@ -101,6 +105,33 @@ def test_requests_go_through_the_environments_proxy(monkeypatch):
         )
     assert proxy.requests[0].path == f"{server.url}/chat"
     assert base64.b64decode(proxy.requests[0].headers["proxy-authorization"][6:]) == b"me:word"
+
+
+class Tunnel(BaseHTTPRequestHandler):
+    """A proxy for HTTPS, which passes bytes both ways until one side closes."""
+
+    def do_CONNECT(self):
+        self.server.seen.append(self.headers)
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as target:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {target: self.connection, self.connection: target}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
+
+def test_https_goes_through_a_proxy_that_sees_no_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(transport, "is_loopback", lambda host: False)
+    tls, trusted = certificate(tmp_path)
+    with Server("fine", tls=tls) as server, HTTPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.seen = []
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        address = f"http://me:word@127.0.0.1:{proxy.server_port}"
+        agent = HttpAgent(server.url, headers={"authorization": "Bearer a-long-key"})
+        trial = trial_of(agent, environment={"HTTPS_PROXY": address, "SSL_CERT_FILE": trusted})
+    [seen] = proxy.seen
+    assert (trial.output, seen["authorization"]) == ("fine", None)
+    assert base64.b64decode(seen["proxy-authorization"][6:]) == b"me:word"
+    assert "proxy-authorization" not in server.requests[0].headers
 
 
 def test_the_container_explains_its_localhost():

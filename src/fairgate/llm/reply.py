@@ -46,8 +46,13 @@ class Reply:
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """A leading `<think>` block, closed or not, and the answer after it."""
-    match = _REASONING.match(text)
-    return (match[2].strip(), text[match.end() :]) if match else (None, text)
+    if match := _REASONING.match(text):
+        return match[2].strip(), text[match.end() :]
+    # Some chat templates open the block in the prompt, so the reply only closes it.
+    thought, closed, answer = text.partition("\n</think>\n")
+    return (
+        (thought.strip(), answer.lstrip()) if closed and "<think>" not in thought else (None, text)
+    )
 
 
 class Draft:

@@ -21,6 +21,12 @@ _BAD_KEY = re.compile(
     r"|api[_ ]key[_ ](is )?(not valid|invalid|expired|revoked)|permission_error",
     re.IGNORECASE,
 )
+# Anthropic, Groq, OpenAI, Google and Alibaba answer these with 400, whatever the request.
+_BARRED = re.compile(
+    r"organization (has been (disabled|restricted)|must be verified)"
+    r"|user location is not supported|\barrearage\b",
+    re.IGNORECASE,
+)
 _LONGEST_SEARCHED = 2000
 
 
@@ -64,9 +70,8 @@ class Complaint:
             return "out of quota"
         if status == 401 or _BAD_KEY.search(self.wording):
             return "credentials refused"
-        return None
+        return "account refused" if _BARRED.search(self.wording) else None
 
     def is_refusal(self, status: int) -> bool:
-        return status == 422 or (
-            status == 400 and not _SPENT.search(self.wording) and not _BAD_KEY.search(self.wording)
-        )
+        excused = any(kind.search(self.wording) for kind in (_SPENT, _BAD_KEY, _BARRED))
+        return status == 422 or (status == 400 and not excused)
