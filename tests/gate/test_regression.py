@@ -7,7 +7,11 @@ import pytest
 from support.results import case, gate, graded, play, record, result, suite, trial
 
 from fairgate.gate import next_trials, planned_runs
+from fairgate.gate.chance import streak_chance
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.rule import decide
 from fairgate.gate.spending import PlannedRuns
+from fairgate.gate.streaks import streak_needed
 from fairgate.model.evals import Rules
 from fairgate.model.results import Trial
 
@@ -530,3 +534,83 @@ def test_a_recording_weighs_all_its_trials_at_once():
 )
 def test_planned_runs(rules, expected):
     assert planned_runs(rules, 50) == PlannedRuns(*expected)
+
+
+def test_a_thin_baseline_in_which_the_case_failed_too_leaves_no_doubt():
+    base = record(varying("f", "p"))
+    concluded = play(varying("f", "p"), base=base, agent=again)
+    assert "too few trials or cases" in concluded.suites[0].caveats[0]
+    assert concluded.verdict == "pass"
+
+
+def test_a_suite_with_no_cases_is_ungraded():
+    assert gate(varying(), base=record(varying(ALWAYS))).verdict == "ungraded"
+
+
+def test_a_timeout_does_not_halt_the_cases_that_have_no_session():
+    base = record(varying(*[ALWAYS] * 5))
+    concluded = play(varying("t", "f", *"ppp"), base=base, agent=again)
+    assert [each.blocking for each in concluded.suites[0].cases[:2]] == [False, True]
+
+
+def test_a_failure_beside_a_timeout_is_not_run_again():
+    late = checks(check="f", judge="u")
+    late.assertions[2].cause = "timeout"
+    concluded, found = among_steady(ALWAYS, [late])
+    assert (concluded.verdict, len(found.trials)) == ("ungraded", 1)
+
+
+def test_once_the_run_is_red_the_likeliest_suspects_are_followed_and_no_others():
+    base = record(varying(*["p" * 7 + "f"] * 5, *[ALWAYS] * 10))
+    asked = next_trials([varying(*"f" * 15), suite("p", "f", name="strict")], base, 0.01)
+    assert asked == [(0, index) for index in range(5, 15)]
+
+
+def test_rounds_wait_for_the_suspects_of_every_suite():
+    def suites(steady, noisy):
+        named = [case(f"n{index}", each) for index, each in enumerate(noisy)]
+        return [varying(*steady), varying(*named, name="noisy")]
+
+    base = record(*suites([ALWAYS] * 2, [HALF] * 20))
+    assert len(next_trials(suites("pp", "ffffp" * 4), base, 0.01)) >= 20
+    assert next_trials(suites("fp", "ffffp" * 4), base, 0.01) == [(0, 0)]
+
+
+def test_a_clear_look_at_all_suites_does_not_close_the_question_of_one():
+    def suites(first, second):
+        named = [case(f"n{index}", each) for index, each in enumerate(second)]
+        return [varying(*first), varying(*named, name="better")]
+
+    base = record(*suites([HALF] * 20, [HALF] * 20))
+    concluded = play(*suites("f" * 18 + "pp", "p" * 20), base=base, agent=again)
+    assert [each.verdict for each in concluded.suites] == ["fail", "pass"]
+
+
+def test_a_recording_does_not_call_a_net_gain_a_drop():
+    base = record(varying(*[ALWAYS] * 20, *["f"] * 30))
+    concluded = gate(varying(*[HALF] * 20, *["p"] * 30), base=base, job="record")
+    assert no_drop(concluded).outcome == "pass"
+
+
+@pytest.mark.parametrize(("depth", "change"), [(1, "flaky"), (2, "fixed")])
+def test_one_pass_is_a_fix_only_where_the_baseline_was_seen_to_be_steady(depth, change):
+    concluded = gate(varying("p", "p"), base=record(varying("f" * depth, "p" * depth)))
+    assert concluded.suites[0].cases[0].change == change
+
+
+def test_a_streak_is_from_one_to_forty_failures_long():
+    allowance = streak_chance(3, 3, 40)
+    assert (streak_needed(3, 3, allowance), streak_needed(3, 3, allowance * 0.99)) == (40, None)
+    assert streak_needed(100, 100, 0.1) == 1
+
+
+def test_a_possible_drop_is_followed_unless_the_run_has_failed():
+    suites = [(Rules("regression"), [Evidence(4, 8, letter) for letter in "ffffp" * 4])]
+    assert decide(suites, 0.01)[0].drop == "open"
+    assert decide(suites, 0.01, failed=True)[0].drop == "already_failed"
+
+
+def test_one_failure_in_a_strict_suite_saves_the_rounds_of_another():
+    base = record(varying(*[HALF] * 20))
+    assert next_trials([varying(*"ffffp" * 4), suite("p", "p", name="strict")], base, 0.01)
+    assert not next_trials([varying(*"ffffp" * 4), suite("p", "f", name="strict")], base, 0.01)

@@ -129,3 +129,18 @@ def test_a_dead_judge_beside_one_chance_error_is_no_drop_in_score():
         "x", *[[both("p", "u")] for _ in range(9)], policy="regression", max_score_drop=0.2
     )
     assert play(head, base=base, agent=lambda _: "u").verdict == "ungraded"
+
+
+def test_a_cases_score_is_the_mean_of_its_trials():
+    assert gate(suite([score(0.2), score(0.6)])).graded_score == pytest.approx(0.4)
+
+
+def test_a_crash_on_the_base_scores_zero_there():
+    change = gate(suite([score(0.8)]), base=record(suite("x"))).suites[0].score_change
+    assert (change.base, change.head) == (0, 0.8)
+
+
+def test_a_graded_case_is_not_also_counted_as_lacking_its_score():
+    base = record(suite([both("p", "p")]))
+    concluded = gate(suite([both("f", "f"), both("p", "u")], max_score_drop=0.6), base=base)
+    assert requirement(concluded).outcome == "fail"
