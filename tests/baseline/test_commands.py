@@ -179,3 +179,12 @@ def test_unreadable_records_are_named_and_passed_over(repo):
         assert "upgrade fairgate" in shown
     assert "upgrade fairgate" in fairgate(repo, "record", code=3).stderr
     assert repo.note(newer) == '{"format": 2}'
+
+
+def test_keys_that_share_a_chosen_ref_keep_their_own_records(tmp_path):
+    manifest = {"fairgate.yml": MANIFEST + "baseline_ref: refs/notes/evals\n"}
+    repo = Repo.create(tmp_path / "repo", PROJECT | manifest | replies())
+    fairgate(repo, "record")
+    fairgate(repo, "record", "--key", "nightly")
+    refs = repo.git("for-each-ref", "--format=%(refname)", "refs/notes").split()
+    assert refs == ["refs/notes/evals", "refs/notes/evals-nightly"]

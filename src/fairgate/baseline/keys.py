@@ -28,8 +28,12 @@ def normalise_key(key: str) -> str:
     return key if len(key) <= _LONGEST_KEY and _SAFE_KEY.fullmatch(key) else _slug(key, key)
 
 
-def notes_ref(key: str) -> str:
-    return NAMESPACE + normalise_key(key)
+def notes_ref(key: str, chosen: str | None = None) -> str:
+    """No two keys share a ref, where each would overwrite the other's records."""
+    key = normalise_key(key)
+    if chosen:
+        return chosen if key == "default" else f"{chosen}-{key}"
+    return NAMESPACE + key
 
 
 def check_ref(ref: str) -> str:

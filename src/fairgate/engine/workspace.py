@@ -49,7 +49,7 @@ class Workspace:
         """None outside git, and before the first commit."""
         if not (self.checkout and self.commit):
             return nullcontext()
-        ref = self.project.baseline_ref or notes_ref(self.key)
+        ref = notes_ref(self.key, self.project.baseline_ref)
         if self.job.remote:
             return Store.remote(self.checkout, ref, self.job.remote, cancellation)
         return Store.local(self.checkout, ref, cancellation)
