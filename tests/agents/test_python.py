@@ -56,13 +56,20 @@ ENDINGS = """
     import os, signal, socket, sys
 
     class RateLimitError(Exception): pass
+    class OperationalError(Exception): pass
+    class APIError(Exception): status_code = 200
     class StatusError(Exception):
-        def __init__(self, status_code): self.status_code = status_code
+        def __init__(self, status_code, *message): self.status_code = status_code
 
     def answer(how):
         if how == "key-error": return {}["missing"]
         if how == "system-exit": sys.exit(0)
         if how == "status-400": raise StatusError(400)
+        if how == "bad-key": raise StatusError(400, "API key not valid.")
+        if how == "barred": raise StatusError(400, "This organization has been disabled.")
+        if how == "mid-stream": raise APIError({"type": "overloaded_error"})
+        if how == "no-database": raise OperationalError("port 5432 failed: Connection refused")
+        if how == "bad-sql": raise OperationalError("no such table: orders")
         if how == "own-module": import agent.missing
         if how.startswith("record-"): return {"output": "x", "status": how[7:]}
         if how == "rate-limit": raise RateLimitError()
@@ -84,8 +91,9 @@ ENDINGS = """
 
 def test_each_ending_has_its_outcome(sandbox):
     by_outcome = {
-        "fail": "key-error system-exit status-400 own-module record-error record-stopped",
-        "unavailable": "record-unavailable rate-limit status-503 status-401 wrapped",
+        "fail": "key-error system-exit status-400 own-module record-error record-stopped bad-sql",
+        "unavailable": "record-unavailable rate-limit status-503 status-401 wrapped bad-key barred "
+        "mid-stream no-database",
         "crash": "exit-0 exit-1 signal",
         "build": "third-party",
         "secret": "no-key",

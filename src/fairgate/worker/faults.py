@@ -12,6 +12,8 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
+from .refusals import blames_the_account, lasting_reason
+
 _OUTAGE_CLASS = (
     r"Connect(ion)?(Error|Refused|Reset|Closed|Failure)|NetworkError|RemoteProtocolError"
     r"|ServerDisconnected|ChunkedEncodingError|IncompleteRead|ProxyError|^SSLError|^gaierror$"
@@ -19,9 +21,12 @@ _OUTAGE_CLASS = (
     r"|ResourceExhausted|Authentication|Unauthenticated|CredentialsError|ServiceUnavailable"
     r"|InternalServerError|BadGateway|Overloaded"
 )
-SPENT_QUOTA = (
-    r"(?i)insufficient[ _](quota|credits?|balance|funds)|exceeded your current quota|credit balance"
-    r"|(spend(ing)?|usage|billing|budget)[ _](hard[ _])?limit|budget has been exceeded"
+# Database drivers, and model clients in mid-stream, have one class for outages and for mistakes.
+_MIXED_CLASS = r"^(Operational|API|APIStatus)Error$"
+_OUTAGE_WORDS = (
+    r"(?i)connection (refused|reset|failed|timed out|timeout)|(could not|can't) connect"
+    r"|server (closed the connection|has gone away)|lost connection|translate host name"
+    r"|overloaded|rate.limit|\b(server|api)_error|server had an error"
 )
 _MISSING_KEY = (
     r"(?i)(api[ _-]?key|credentials)\W.{0,80}(must be set|not set|missing|required|not found)"
@@ -45,7 +50,7 @@ def describe(error: BaseException, importing: str | None = None) -> dict[str, An
         "cause": cause,
         "summary": _summary(culprit),
         "traceback": lines.replace(f'File "{os.getcwd()}{os.sep}', 'File "').rstrip(),
-        "lasting": cause == "unavailable" and bool(re.search(SPENT_QUOTA, _summary(culprit))),
+        "lasting": cause == "unavailable" and _lasts(culprit),
         "refused": _is_named(error, "^HarnessUnsupportedError$"),
     }
 
@@ -86,15 +91,21 @@ def _cause(error: BaseException, importing: str | None, direct: bool) -> str | N
     status = _status(error)
     if status:
         refused = status in (401, 402, 403, 408, 429) or status >= 500
-        return "unavailable" if refused or re.search(SPENT_QUOTA, _summary(error)) else None
+        return "unavailable" if refused or blames_the_account(_summary(error)) else None
     code = error.errno if isinstance(error, OSError) else None
     if _is_named(error, _OUTAGE_CLASS) or code in _UNREACHABLE:
+        return "unavailable"
+    if _is_named(error, _MIXED_CLASS) and re.search(_OUTAGE_WORDS, _summary(error)[:500]):
         return "unavailable"
     if isinstance(error, MemoryError) or code in _EXHAUSTED:
         return "crash"
     if isinstance(error, ImportError) and direct:
         return "build" if _is_missing_dependency(error, importing) else None
     return "secret" if _is_missing_credential(error) else None
+
+
+def _lasts(error: BaseException) -> bool:
+    return lasting_reason(_status(error), _summary(error)) is not None
 
 
 def _status(error: BaseException) -> int | None:
