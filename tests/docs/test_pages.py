@@ -71,3 +71,8 @@ def test_gepa_improves_the_examples_prompt(tmp_path):
     script = ROOT / "examples/optimise_prompt.py"
     printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
     assert printed.endswith("Score 0 -> 1: Mention refund. Mention sorry. Mention tracking.\n")
+
+
+def test_the_readme_shows_the_workflow_that_init_writes():
+    workflow = (ROOT / "src/fairgate/cli/starter/workflow.yml").read_text()
+    assert workflow in (ROOT / "README.md").read_text()
