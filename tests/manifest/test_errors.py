@@ -108,7 +108,7 @@ DATASETS = [
     ("a.yml", "cases:\n- input: a\n- input: b\n  assert:\n  - nope", 5, "no kind `nope`"),
     ("a.yml", "- question: a", 1, "only `question`; name its column on the suite"),
     ("a.json", '[\n{"input": 1},\n{"input": 2,\n"timeout": []}]', 4, "`timeout` should be"),
-    ("a.json", '[\n{"input": 1},\n]', 3, "remove the comma"),
+    ("a.json", '[\n{"input": 1},]', 2, "comma before"),
     ("a.json", '[\n{"input": 1},\n{"input": 1, "input": 2}]', 3, "the key `input` is repeated"),
     ("a.json", '[\n{"input":\nNaN}]', 3, "`NaN` is not a JSON value"),
     ("a.json", '[\n{"input": 1e999}]', 2, "too large; put it in quotes"),

@@ -129,6 +129,7 @@ def _not_json(error: json.JSONDecodeError, for_extra_data: str) -> str:
         return f"{message}; {for_extra_data}"
     if rest.startswith(("'", "“")):
         return f'{message}; JSON puts text in straight double quotes (")'
+    # From Python 3.13, the reason says this itself.
     if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
         return f"{message}; remove the comma before the closing bracket"
     return message
