@@ -48,7 +48,7 @@ def test_the_container_takes_the_working_environment_that_was_filled_last(tmp_pa
 
 
 def test_activating_overrides_what_the_job_set_for_the_runner():
-    job = {"FAIRGATE_PYTHON": "/agent/bin/python", "PATH": "/bin", "VIRTUAL_ENV": "/work/.venv"}
+    job = {"FAIRGATE_PYTHON": "/agent/bin/python", "PATH": "/bin", "VIRTUAL_ENV": "/project/.venv"}
     assert activated(job) == job | {
         "PATH": "/agent/bin:/bin",
         "VIRTUAL_ENV": "/agent",
