@@ -135,6 +135,7 @@ def test_a_change_that_removes_the_agents_function_cannot_merge(sandbox, code):
     result = sandbox.project(code, ["a"]).fairgate("run")
     assert (result.code, result.report["counts"]["agent_runs"]) == (1, 0)
     assert "`completed`" in result.comment
+    assert result.comment.count("Error: ") == 1
 
 
 def test_the_module_is_imported_once_even_after_crashes(sandbox):

@@ -12,6 +12,8 @@ from fairgate.gate.pairing import SAME_CASE, pair, placed
 from fairgate.model.evals import Rules
 from fairgate.model.record import (
     RECORD_FORMAT,
+    STORED_ARGUMENTS,
+    STORED_CALLS,
     Record,
     RecordedAssertion,
     RecordedCase,
@@ -26,8 +28,6 @@ from fairgate.model.values import as_text, shorten
 CARRIED_FOR = timedelta(days=14)
 TREND_POINTS = 30
 OUTPUT_CHARACTERS = 2000
-TOOL_CALLS = 50
-ARGUMENTS = 20
 ARGUMENT_CHARACTERS = 500
 
 
@@ -120,7 +120,7 @@ def _record_case(case: CaseResult, rules: Rules) -> RecordedCase:
         shown = case.trials[outcomes.index("p" if "p" in outcomes else "f")]
         if shown.output is not None:
             recorded.output = shorten(as_text(shown.output), OUTPUT_CHARACTERS)
-        recorded.tool_calls = [_record_call(call) for call in shown.tool_calls[:TOOL_CALLS]]
+        recorded.tool_calls = [_record_call(call) for call in shown.tool_calls[:STORED_CALLS]]
     return recorded
 
 
@@ -146,7 +146,7 @@ def _record_call(call: ToolCall) -> ToolCall:
     if isinstance(arguments, dict):
         arguments = {
             shorten(str(name), ARGUMENT_CHARACTERS): _excerpt(value)
-            for name, value in islice(arguments.items(), ARGUMENTS)
+            for name, value in islice(arguments.items(), STORED_ARGUMENTS)
         }
     else:
         arguments = _excerpt(arguments)

@@ -8,6 +8,8 @@ from fairgate.model.items import Items
 from fairgate.model.run import ToolCall
 
 RECORD_FORMAT = 1
+STORED_CALLS = 50
+STORED_ARGUMENTS = 20
 
 
 @dataclass(slots=True)

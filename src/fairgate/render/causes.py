@@ -15,7 +15,7 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
     ),
     "cancelled": (
         "the run was stopped first",
-        "Run the job again, or finish this run with `fairgate run --resume`.",
+        "Run the job again, or finish this run with `fairgate run --resume .fairgate`.",
     ),
     "crash": (
         "the agent's process died",

@@ -9,6 +9,7 @@ from textwrap import wrap
 from typing import Any
 
 from fairgate.model.errors import Source
+from fairgate.model.record import STORED_ARGUMENTS, STORED_CALLS
 from fairgate.model.report import Report
 from fairgate.model.results import COMPLETED, AssertionResult
 from fairgate.model.run import ToolCall
@@ -23,9 +24,6 @@ _LONGEST_COMMAND = 1000
 # A report does not name the default branch. To spell it out does no harm.
 _USUAL_BASES = ("main", "master")
 _BEFORE_AND_AFTER = "on the base (−) and here (+)"
-# As many as a baseline keeps.
-_STORED_CALLS = 50
-_STORED_ARGUMENTS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +71,7 @@ def exhibits(found: Found, lines: int = _LINES) -> list[Exhibit]:
 def _blames_calls(found: Found, failures: Sequence[AssertionResult]) -> bool:
     """A result does not give its kind, and users can rename it, so its feedback is read too."""
     base = found.case.base
-    calls = [*found.trial.tool_calls[:_STORED_CALLS], *((base and base.tool_calls) or ())]
+    calls = [*found.trial.tool_calls[:STORED_CALLS], *((base and base.tool_calls) or ())]
     said = " ".join(each.feedback[:500] for each in failures)
     names = [each.name for each in failures] or (base.failed_assertions if base else ())
     return any("tool" in name or "trajectory" in name for name in names) or any(
@@ -86,7 +84,9 @@ def _diff(subject: str, sides: str, lines: list[str]) -> list[Exhibit]:
 
 
 def _traceback(feedback: str, lines: int) -> list[Exhibit]:
-    rest = feedback.strip().split("\n")[1:]
+    first, *rest = feedback.strip().split("\n")
+    if rest == [first]:  # An error with no frames of the agent's own.
+        return []
     ending = "\n".join(one_line(line, 160) for line in rest[-lines:] if line.strip())
     return [Exhibit("Error", ending)] if ending else []
 
@@ -116,11 +116,11 @@ def _changed_calls(found: Found, lines: int) -> list[Exhibit]:
 def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequence[ToolCall]:
     """Cut where the baseline was cut, since what it did not keep is no difference."""
     # Beside a whole trace, a few hundred calls are more than any diff has room for.
-    calls = calls[: _STORED_CALLS if len(stored) == _STORED_CALLS else 10 * _STORED_CALLS]
+    calls = calls[: STORED_CALLS if len(stored) == STORED_CALLS else 10 * STORED_CALLS]
     arguments = [call.arguments for call in stored]
     values = [v for each in arguments for v in (each.values() if type(each) is dict else [each])]
     cut = {value for value in values if isinstance(value, str) and value.endswith("…")}
-    full = any(type(each) is dict and len(each) == _STORED_ARGUMENTS for each in arguments)
+    full = any(type(each) is dict and len(each) == STORED_ARGUMENTS for each in arguments)
     if not (cut or full):
         return calls
     length = max(map(len, cut), default=1)
@@ -132,7 +132,7 @@ def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequenc
     def kept_of(given: Any) -> Any:
         if not isinstance(given, dict):
             return kept(given)
-        return {k: kept(v) for k, v in islice(given.items(), _STORED_ARGUMENTS if full else None)}
+        return {k: kept(v) for k, v in islice(given.items(), STORED_ARGUMENTS if full else None)}
 
     return [replace(call, arguments=kept_of(call.arguments)) for call in calls]
 
