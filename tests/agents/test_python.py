@@ -70,6 +70,7 @@ ENDINGS = """
         if how == "mid-stream": raise APIError({"type": "overloaded_error"})
         if how == "no-database": raise OperationalError("port 5432 failed: Connection refused")
         if how == "bad-sql": raise OperationalError("no such table: orders")
+        if how == "bad-table": raise OperationalError("no such table: rate_limits")
         if how == "own-module": import agent.missing
         if how.startswith("record-"): return {"output": "x", "status": how[7:]}
         if how == "rate-limit": raise RateLimitError()
@@ -91,7 +92,8 @@ ENDINGS = """
 
 def test_each_ending_has_its_outcome(sandbox):
     by_outcome = {
-        "fail": "key-error system-exit status-400 own-module record-error record-stopped bad-sql",
+        "fail": "key-error system-exit status-400 own-module record-error record-stopped bad-sql "
+        "bad-table",
         "unavailable": "record-unavailable rate-limit status-503 status-401 wrapped bad-key barred "
         "mid-stream no-database",
         "crash": "exit-0 exit-1 signal",

@@ -23,11 +23,13 @@ _OUTAGE_CLASS = (
 )
 # Database drivers, and model clients in mid-stream, have one class for outages and for mistakes.
 _MIXED_CLASS = r"^(Operational|API|APIStatus)Error$"
-_OUTAGE_WORDS = (
+_CUT_OFF = (
     r"(?i)connection (refused|reset|failed|timed out|timeout)|(could not|can't) connect"
     r"|server (closed the connection|has gone away)|lost connection|translate host name"
-    r"|overloaded|rate.limit|\b(server|api)_error|server had an error"
 )
+# Not for a database, whose errors quote names such as `rate_limits`.
+_MODEL_CLASS = r"^API(Status)?Error$"
+_MODEL_BUSY = r"(?i)overloaded|rate.limit|\b(server|api)_error|server had an error"
 _MISSING_KEY = (
     r"(?i)(api[ _-]?key|credentials)\W.{0,80}(must be set|not set|missing|required|not found)"
     r"|(missing|no|set the|did not find)\W.{0,40}(api[ _-]?key|credentials)"
@@ -95,8 +97,9 @@ def _cause(error: BaseException, importing: str | None, direct: bool) -> str | N
     code = error.errno if isinstance(error, OSError) else None
     if _is_named(error, _OUTAGE_CLASS) or code in _UNREACHABLE:
         return "unavailable"
-    if _is_named(error, _MIXED_CLASS) and re.search(_OUTAGE_WORDS, _summary(error)[:500]):
-        return "unavailable"
+    for kind, words in ((_MIXED_CLASS, _CUT_OFF), (_MODEL_CLASS, _MODEL_BUSY)):
+        if _is_named(error, kind) and re.search(words, _summary(error)[:500]):
+            return "unavailable"
     if isinstance(error, MemoryError) or code in _EXHAUSTED:
         return "crash"
     if isinstance(error, ImportError) and direct:
