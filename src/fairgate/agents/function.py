@@ -86,7 +86,7 @@ async def read_call(call: Awaitable[Returned], agent: Agent, context: Context) -
             raise error.not_its_fault from None
         return Run(
             status="error",
-            error=error_text(error),
+            error=error.text,
             refused=error.refused,
             trace_complete=False,
             latency_ms=error.ms,
@@ -97,8 +97,3 @@ async def read_call(call: Awaitable[Returned], agent: Agent, context: Context) -
     if run.ttft_ms is None:
         run.ttft_ms = returned.ttft_ms
     return run
-
-
-def error_text(error: CallError) -> str:
-    """The exception comes first, since a comment may show only the first line."""
-    return f"{error.summary}\n{error.traceback}"

@@ -6,7 +6,7 @@ import anyio
 from pydantic import Field
 
 from fairgate.agents.base import Agent, LoadFailure, Slot, register
-from fairgate.agents.function import error_text, read_call
+from fairgate.agents.function import read_call
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -61,7 +61,7 @@ class _WorkerSlot(Slot):
             with anyio.fail_after(self._agent.start_timeout):
                 await worker.find(self._name)
         except CallError as error:
-            raise error.not_its_fault or LoadFailure(error_text(error)) from None
+            raise error.not_its_fault or LoadFailure(error.text) from None
         except TimeoutError:
             waited = f"{self._agent.start_timeout:g} s"
             raise Ungraded(f"loading `{self._name}` took more than {waited}", "timeout") from None

@@ -61,7 +61,7 @@ class Scorer(Scored):
                 interpreter=self.interpreter,
             )
         except functions.CallError as error:
-            raise Ungraded(f"the scorer raised {error.summary}\n{error.traceback}") from None
+            raise Ungraded(f"the scorer raised {error.text}") from None
         except Ungraded as fault:
             raise Ungraded(fault.message, "scorer") from None
         try:

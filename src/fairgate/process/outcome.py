@@ -21,7 +21,9 @@ class CallError(Exception):
     def __init__(self, fault: Mapping[str, Any], ms: float | None = None) -> None:
         super().__init__(fault["summary"])
         self.summary: str = fault["summary"]
-        self.traceback: str = fault["traceback"]
+        traceback = fault["traceback"]
+        self.text = self.summary if traceback == self.summary else f"{self.summary}\n{traceback}"
+        """The exception comes first, since a comment may show only the first line."""
         self.refused: bool = fault["refused"]
         self.ms = ms
         self.not_its_fault = fault["cause"] and Ungraded(

@@ -84,9 +84,7 @@ def _diff(subject: str, sides: str, lines: list[str]) -> list[Exhibit]:
 
 
 def _traceback(feedback: str, lines: int) -> list[Exhibit]:
-    first, *rest = feedback.strip().split("\n")
-    if rest == [first]:  # An error with no frames of the agent's own.
-        return []
+    rest = feedback.strip().split("\n")[1:]
     ending = "\n".join(one_line(line, 160) for line in rest[-lines:] if line.strip())
     return [Exhibit("Error", ending)] if ending else []
 
