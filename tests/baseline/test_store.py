@@ -31,7 +31,8 @@ def test_a_record_is_a_real_note_under_our_own_identity(repo, origin, store):
     origin.git("fsck", "--strict")
 
 
-@pytest.mark.parametrize(("filters", "object_format"), [(True, "sha256"), (False, "sha1")])
+@pytest.mark.parametrize("filters", [True, False])
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
 def test_a_pull_request_at_depth_one(tmp_path, filters, object_format):
     """Its base is the merge commit's first parent, on any branch, though that has moved since."""
     origin = Repo.bare(tmp_path / "origin", filters=filters, object_format=object_format)
@@ -102,14 +103,14 @@ def test_a_force_push_leaves_orphaned_records_unreached(repo, origin, store):
 
 
 def test_racing_jobs_each_store_their_record(repo, origin):
-    commits = repo.grow(6)
+    commits = repo.grow(8)
     repo.push()
 
     def job(commit):
         with remote_store(repo, origin.url) as store:
             put(store, commit)
 
-    with ThreadPoolExecutor(6) as pool:
+    with ThreadPoolExecutor(8) as pool:
         list(pool.map(job, commits))
     assert origin.noted() == set(commits)
 

@@ -1,6 +1,7 @@
 """Each mistake is reported at its file and line, with what to do about it."""
 
 import os
+import sys
 
 import pytest
 
@@ -10,6 +11,8 @@ AGENT = "agent: {python: 'app:answer'}\n"
 SUITES = "suites: [{name: s, cases: [{input: a}]}]\n"
 GOOD = AGENT + SUITES
 CASES = "cases: [{input: a}]\n"
+# From 3.13, Python points at the comma and not at the bracket.
+TRAILING_COMMA = (2, "trailing comma") if sys.version_info >= (3, 13) else (3, "remove the comma")
 
 MANIFESTS = [
     ("", 1, "the manifest should be a mapping, but is empty"),
@@ -108,7 +111,7 @@ DATASETS = [
     ("a.yml", "cases:\n- input: a\n- input: b\n  assert:\n  - nope", 5, "no kind `nope`"),
     ("a.yml", "- question: a", 1, "only `question`; name its column on the suite"),
     ("a.json", '[\n{"input": 1},\n{"input": 2,\n"timeout": []}]', 4, "`timeout` should be"),
-    ("a.json", '[\n{"input": 1},]', 2, "comma before"),
+    ("a.json", '[\n{"input": 1},\n]', *TRAILING_COMMA),
     ("a.json", '[\n{"input": 1},\n{"input": 1, "input": 2}]', 3, "the key `input` is repeated"),
     ("a.json", '[\n{"input":\nNaN}]', 3, "`NaN` is not a JSON value"),
     ("a.json", '[\n{"input": 1e999}]', 2, "too large; put it in quotes"),
