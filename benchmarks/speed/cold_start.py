@@ -14,15 +14,12 @@ from measure import REPOSITORY, timed
 sys.path.append(str(REPOSITORY / "tests"))
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
-
-EXAMPLE = REPOSITORY / "examples/support"
+from support.github_project import example
 
 
 def main() -> None:
     os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
-    sources = (path for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".yml", ".csv"))
-    files = {path.relative_to(EXAMPLE).as_posix(): path.read_text() for path in sources}
-    worse = {"agent.py": files["agent.py"].replace("AFTER_DAYS = 7", "AFTER_DAYS = 30")}
+    files, worse = example()
     with tempfile.TemporaryDirectory() as scratch, FakeGitHub() as github:
         folder = Path(scratch)
         for name in ("src", "runtime"):

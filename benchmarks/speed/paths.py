@@ -7,7 +7,6 @@ import argparse
 import csv
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from tools import CHECKS, Work, write_manifest
 sys.path.append(str(REPOSITORY / "tests"))
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
+from support.repos import Repo
 
 FAIRGATE = [sys.executable, "-m", "fairgate"]
 MOST_GROWTH = 12
@@ -37,15 +37,6 @@ class Project:
         Work(cases or self.size).write(self.folder)
         agent = {"python": f"wide_agents:{agent}"} if isinstance(agent, str) else agent
         write_manifest(self.folder, agent, **suite)
-
-    def git(self, *arguments: str) -> None:
-        identity = ["-c", "user.name=ci", "-c", "user.email=ci@example.invalid"]
-        subprocess.run(["git", *identity, *arguments], cwd=self.folder, check=True)
-
-    def commit(self) -> None:
-        self.git("-c", "init.defaultBranch=main", "init", "--quiet")
-        self.git("add", "--all")
-        self.git("commit", "--quiet", "--allow-empty", "--message=Change")
 
     def fairgate(self, *arguments: str, **variables: str) -> Cost:
         cost = timed([*FAIRGATE, *arguments], self.folder, SIZE=str(self.size), **variables)
@@ -84,7 +75,7 @@ class Project:
 
     def record(self, agent: str = "short", cases: int | None = None, **suite: Any) -> Cost:
         self.write(agent, cases, **suite)
-        self.commit()
+        Repo.create(self.folder).commit()
         return self.fairgate("record")
 
     def regressed(self, *flags: str, **project: Any) -> Cost:

@@ -13,9 +13,9 @@ import pytest
 from support import containers
 from support.actions_runner import Actions, Step, outputs_in
 from support.fake_github import FakeGitHub
+from support.github_project import example
 from support.sandbox import wait_for
 
-EXAMPLE = containers.REPOSITORY / "examples/support"
 OWNER = (os.getuid(), os.getgid()) if os.getuid() else (1001, 118)
 MOUNTS = {
     "workspace": containers.WORKSPACE,
@@ -128,15 +128,13 @@ def output_of(step):
 
 
 def test_a_push_records_and_a_pull_request_is_gated(engine, actions):
-    sources = (path for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".yml", ".csv"))
-    files = {path.relative_to(EXAMPLE): path.read_text() for path in sources}
+    files, worse = example()
     push = actions.push(files)
     step = run(engine, actions, push)
     assert step.exit_code == 0, step.log
     assert actions.origin.noted() == {push.sha}
 
-    worse = files[Path("agent.py")].replace("AFTER_DAYS = 7", "AFTER_DAYS = 30")
-    step = run(engine, actions, actions.pull_request({"agent.py": worse}))
+    step = run(engine, actions, actions.pull_request(worse))
     assert (step.exit_code, step.outputs["verdict"]) == (1, "fail"), step.log
     assert step.report["baseline"]["commit"] == push.sha
     assert "regressed" in step.summary

@@ -1,5 +1,7 @@
 """The repository that the Action's tests gate. Its agent says what `replies.py` tells it to."""
 
+from pathlib import Path
+
 MANIFEST = """\
 version: 1
 agent:
@@ -45,3 +47,11 @@ def manifest_with(top="", suite=""):
 FILES = {"fairgate.yml": MANIFEST, "agent.py": AGENT, **saying("a refund, please")}
 HARMLESS = {"README.md": "A change that no agent notices.\n"}
 BREAKING = saying("no, please")
+
+
+def example():
+    """The files of the example support agent, and a change that breaks one of its cases."""
+    folder = Path(__file__).parents[2] / "examples/support"
+    sources = (path for path in folder.rglob("*") if path.suffix in (".py", ".yml", ".csv"))
+    files = {path.relative_to(folder).as_posix(): path.read_text() for path in sources}
+    return files, {"agent.py": files["agent.py"].replace("AFTER_DAYS = 7", "AFTER_DAYS = 30")}
