@@ -26,6 +26,9 @@ from fairgate.assertions.verify import Verify
 from fairgate.engine import files
 from fairgate.engine.embedded import Graded, Reporter, evaluate
 from fairgate.engine.trials import run_to_end
+from fairgate.evals.case import Case, Conversation
+from fairgate.evals.project import Project
+from fairgate.evals.suite import Require, Suite
 from fairgate.gate import compare
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
@@ -36,9 +39,6 @@ from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.run import Run
 from fairgate.render import comment, html, junit
 from fairgate.resources import Resources
-from fairgate.suite.case import Case, Conversation
-from fairgate.suite.project import Project
-from fairgate.suite.suite import Require, Suite
 
 __all__ = [
     "Anthropic",

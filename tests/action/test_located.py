@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from support.repos import Repo
 
-from fairgate.engine.located import report_paths
-from fairgate.github.inputs import Inputs
+from fairgate.action.inputs import Inputs
+from fairgate.action.located import report_paths
 from fairgate.model.errors import UsageError
 
 REPORTS = [".fairgate/a/report.json", ".fairgate/b/.fairgate/report.json"]

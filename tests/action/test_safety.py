@@ -52,7 +52,7 @@ def test_no_secret_is_written_or_sent_and_the_agent_gets_no_token(actions, githu
 def test_the_gates_own_process_is_closed_to_its_user():
     def is_open(then):
         script = (
-            "import ctypes; from fairgate.engine.isolation import hide_token\n"
+            "import ctypes; from fairgate.action.isolation import hide_token\n"
             f"{then}; print(ctypes.CDLL(None).prctl(3))"  # PR_GET_DUMPABLE
         )
         return subprocess.check_output([sys.executable, "-c", script]).strip() == b"1"

@@ -15,9 +15,9 @@ from support.servers import (
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.assertions.limits import MaxTokens, MaxTtft
 from fairgate.assertions.tools import ToolsCalled
+from fairgate.evals.case import Case
 from fairgate.llm.models import OpenAI
 from fairgate.llm.openai import OpenAIClient
-from fairgate.suite.case import Case
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 

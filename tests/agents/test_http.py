@@ -14,7 +14,7 @@ from support.servers import DROP, HANG, Reply, Server, api_error, events
 from fairgate.agents.http import HttpAgent
 from fairgate.assertions.limits import ExpectError
 from fairgate.assertions.text import Contains
-from fairgate.suite.case import Case
+from fairgate.evals.case import Case
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 

@@ -16,9 +16,9 @@ from fairgate.assertions.judge import Judge
 from fairgate.assertions.judgments import read_judgment
 from fairgate.assertions.limits import MaxTokens
 from fairgate.assertions.text import Contains
+from fairgate.evals.case import Case
 from fairgate.llm.models import OpenAI
 from fairgate.model.cancellation import Cancellation
-from fairgate.suite.case import Case
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 

@@ -12,7 +12,7 @@ from support.servers import HANG, Reply, Server, api_error, embeddings, openai_s
 
 from fairgate.assertions.base import Inherited
 from fairgate.assertions.similar import Similar, cosine
-from fairgate.suite.case import Case
+from fairgate.evals.case import Case
 
 VECTORS = {"cat": [1, 0], "kitten": [4, 3], "dog": [3, 4], "anti": [-2, 0], "void": [0, 0]}
 

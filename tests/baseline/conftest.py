@@ -3,7 +3,8 @@ from support.git_server import make_strict
 from support.repos import Repo
 from support.stores import remote_store
 
-from fairgate.baseline import remote, writing
+from fairgate.baseline import writing
+from fairgate.git import remote
 
 
 @pytest.fixture(autouse=True)

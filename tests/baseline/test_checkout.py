@@ -7,7 +7,7 @@ import pytest
 from support.repos import Repo
 from support.stores import contents, local_store, put, remote_store
 
-from fairgate.baseline import Checkout
+from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
 

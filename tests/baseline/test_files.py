@@ -5,7 +5,7 @@ import pytest
 from support.repos import Repo
 from support.stores import local_store, remote_store
 
-from fairgate.baseline import matches
+from fairgate.git.globs import matches
 from fairgate.manifest.local import LocalFiles
 from fairgate.model.errors import JobError
 

@@ -9,8 +9,10 @@ import pytest
 from support.git_server import GitServer
 from support.stores import REF, found, local_store, put, remote_store
 
-from fairgate.baseline import Remote, pruning, remote
-from fairgate.baseline.git import GitError
+from fairgate.baseline import pruning
+from fairgate.git import remote
+from fairgate.git.command import GitError
+from fairgate.git.remote import Remote
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
 

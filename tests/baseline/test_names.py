@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairgate.baseline import default_key, matches, normalise_key, notes_ref
+from fairgate.baseline import default_key, normalise_key, notes_ref
 from fairgate.baseline.keys import check_ref
+from fairgate.git.globs import matches
 from fairgate.model.errors import UsageError
 
 awkward = st.lists(st.sampled_from([*"a-./_> \n@{é", ".lock", "--", "x" * 40]), min_size=1)

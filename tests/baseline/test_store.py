@@ -5,7 +5,9 @@ import pytest
 from support.repos import Repo
 from support.stores import REF, contents, found, local_store, put, remote_store, suite_names
 
-from fairgate.baseline import Checkout, Lookup, history, notes, writing
+from fairgate.baseline import Lookup, notes, writing
+from fairgate.git import history
+from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
 

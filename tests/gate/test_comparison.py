@@ -1,10 +1,10 @@
 """Which trials count as evidence when the two sides were not graded alike."""
 
 import pytest
-from support.results import graded, record, result, suite, trial
+from support.results import ended, graded, record, result, suite, trial
 
 from fairgate.gate.comparison import compare_suites
-from fairgate.model.results import COMPLETED, Trial
+from fairgate.model.results import COMPLETED
 
 
 def checks(**letters):
@@ -37,6 +37,6 @@ def test_cases_with_assertions_on_one_side_only_are_not_alike(before, after):
 
 
 def test_finishing_is_not_a_new_assertion():
-    unfinished = Trial("ungraded", "agent_error", assertions=[result(COMPLETED, "u")])
+    unfinished = ended("ungraded", "agent_error", assertions=[result(COMPLETED, "u")])
     assert not compared("p", [unfinished]).incomplete
     assert compared([checks(a="p", b="p")], [checks(a="p")]).evidence.fresh == ""

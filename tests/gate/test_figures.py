@@ -1,8 +1,7 @@
 import pytest
-from support.results import gate, graded, record, result, suite, trial
+from support.results import ended, gate, graded, record, result, suite, trial
 
 from fairgate.model.report import Counts, Paired
-from fairgate.model.results import Trial
 from fairgate.model.run import Usage
 
 
@@ -12,7 +11,7 @@ def scored(*scores, **fields):
 
 
 def test_counts_keep_infrastructure_apart_from_failures():
-    own_error = Trial("ungraded", "agent_error")
+    own_error = ended("ungraded", "agent_error")
     judged = graded(result("check", "u"))
     concluded = gate(suite("pp", "p", "fp", "u", "t", name="a"), suite("c", [own_error], [judged]))
     assert concluded.counts == Counts(
@@ -57,7 +56,7 @@ def test_finishing_is_the_score_only_when_nothing_else_is_asked():
 
 def test_time_and_turns_cover_graded_trials_and_usage_covers_all():
     runs = [[graded(latency_ms=ms, turns=turns)] for ms, turns in [(1, 1), (2, 2), (9, 6)]]
-    lost = Trial("ungraded", "timeout", latency_ms=99, usage=Usage(3, 4), judge_usage=Usage(1, 1))
+    lost = ended("ungraded", "timeout", latency_ms=99, usage=Usage(3, 4), judge_usage=Usage(1, 1))
     [found] = gate(suite(*runs, [lost])).suites
     assert (found.median_latency_ms, found.mean_turns) == (2, 3)
     assert (found.usage.tokens, found.judge_usage.tokens) == (7, 2)

@@ -1,11 +1,10 @@
 from datetime import timedelta
 
 import pytest
-from support.results import NOW, case, gate, graded, record, report, result, suite, trial
+from support.results import NOW, case, ended, gate, graded, record, report, result, suite, trial
 
 from fairgate.gate import instability, to_record, why_not_recordable
 from fairgate.model.record import RecordedAssertion, TrendPoint, Unstable
-from fairgate.model.results import Trial
 from fairgate.model.run import ToolCall
 
 
@@ -99,7 +98,7 @@ def test_the_trend_is_bounded_and_leaves_out_what_was_carried():
 
 
 def unloaded(cause):
-    return [Trial("ungraded", cause, "no such module", ran=False)]
+    return [ended("ungraded", cause, "no such module", ran=False)]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +113,7 @@ def unloaded(cause):
             report(suite("p"), suite(unloaded("build"), unloaded("shard"), name="b")),
             "the agent of suite `b` never loaded: no such module",
         ),
-        (report(suite([Trial("fail", ran=False)])), "the agent of suite `suite` never loaded"),
+        (report(suite([ended("fail", ran=False)])), "the agent of suite `suite` never loaded"),
         (report(suite("p"), suite(unloaded("shard"), name="b")), None),
         (report(suite("p"), suite(unloaded("unavailable"), name="b")), None),
         (report(suite("p"), suite(unloaded("timeout"), name="b")), None),

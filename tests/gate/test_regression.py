@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import cycle
 
 import pytest
-from support.results import case, gate, graded, play, record, result, suite, trial
+from support.results import case, ended, gate, graded, play, record, result, suite, trial
 
 from fairgate.gate import next_trials, planned_runs
 from fairgate.gate.chance import streak_chance
@@ -13,7 +13,6 @@ from fairgate.gate.rule import decide
 from fairgate.gate.spending import PlannedRuns
 from fairgate.gate.streaks import streak_needed
 from fairgate.model.evals import Rules
-from fairgate.model.results import Trial
 
 ALWAYS, NEVER, HALF = "p" * 8, "f" * 8, "pf" * 4
 
@@ -140,7 +139,7 @@ def test_a_run_that_went_wrong_is_not_repeated(first):
 
 
 @pytest.mark.parametrize(
-    "stop", [trial("t"), trial("c"), Trial("ungraded", "unavailable", ran=False)]
+    "stop", [trial("t"), trial("c"), ended("ungraded", "unavailable", ran=False)]
 )
 def test_a_suspect_that_times_out_or_cannot_start_is_not_run_again(stop):
     concluded, found = among_steady(ALWAYS, "f", lambda _: stop)

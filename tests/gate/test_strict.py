@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from support.results import NOW, case, gate, graded, record, report, result, suite, trial
+from support.results import NOW, case, ended, gate, graded, record, report, result, suite, trial
 
 from fairgate.gate import conclude, next_trials
 from fairgate.model.record import Baseline
 from fairgate.model.report import AdvisoryChange, BaselineInfo, BaseResult
-from fairgate.model.results import Trial
 from fairgate.model.run import ToolCall
 
 
@@ -173,7 +172,7 @@ def test_only_assertions_graded_on_both_sides_are_compared(before, after, change
 
 def test_a_crash_that_still_lists_a_strict_assertion_is_no_edit():
     guard = result("guard", "p", strict=True)
-    crash = Trial("fail", assertions=[result("completed", "f"), guard])
+    crash = ended("fail", assertions=[result("completed", "f"), guard])
     wrong = graded(guard, result("a", "f"))
     assert only(gate(suite([crash]), base=record(suite([wrong])))).change == "same"
     assert only(gate(suite([wrong]), base=record(suite([crash])))).change == "same"

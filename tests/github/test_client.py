@@ -5,10 +5,10 @@ import random
 import pytest
 from support.fake_github import ANSWERED, BOT, FORK, REPOSITORY, FakeGitHub, Fault, Pull
 
-from fairgate.github.client import Client, OpenPull
-from fairgate.github.events import Repository, Site, User, WorkflowRun
-from fairgate.github.posts import Check, Forbidden, Undelivered
-from fairgate.github.retry import Retries
+from fairgate.action.client import Client, OpenPull
+from fairgate.action.events import Repository, Site, User, WorkflowRun
+from fairgate.action.posts import Check, Forbidden, Undelivered
+from fairgate.action.retry import Retries
 from fairgate.render import Annotation
 
 HEAD, NEWER = "a" * 40, "b" * 40

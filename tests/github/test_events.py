@@ -3,9 +3,9 @@ import json
 import pytest
 from support.github_description import ABSENT, published
 
-from fairgate.github.events import read_event, read_site
-from fairgate.github.inputs import Inputs
-from fairgate.github.plan import Gate, Nothing, Record, Target, plan
+from fairgate.action.events import read_event, read_site
+from fairgate.action.inputs import Inputs
+from fairgate.action.plan import Gate, Nothing, Record, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA = "a" * 40

@@ -1,6 +1,6 @@
 import pytest
 
-from fairgate.github.inputs import Inputs, read_inputs, read_token
+from fairgate.action.inputs import Inputs, read_inputs, read_token
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Shard
 

@@ -4,10 +4,10 @@ from typing import get_args
 
 import pytest
 
-from fairgate.github import events
-from fairgate.github.events import Event, Payload, Repository, User, WorkflowRun
-from fairgate.github.inputs import Inputs, Mode
-from fairgate.github.plan import Gate, Nothing, Publish, PublishClaim, Record, Target, plan
+from fairgate.action import events
+from fairgate.action.events import Event, Payload, Repository, User, WorkflowRun
+from fairgate.action.inputs import Inputs, Mode
+from fairgate.action.plan import Gate, Nothing, Publish, PublishClaim, Record, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA, HEAD, BASE = "a" * 40, "b" * 40, "c" * 40

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.actions_runner import Command, commands_in, outputs_in
 
-from fairgate.github import runner
+from fairgate.action import runner
 
 PIECES = ["::error::x", "##[error]x", "::", "%0A", "%25", "%", "\n", "\r", ",", ":", " ", "EOF"]
 hostile = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), min_size=1).map("".join)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgate.net.failures import Complaint
+from fairgate.faults.http import Complaint
 
 
 def complaint(message="no", **fields):

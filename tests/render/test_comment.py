@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.results import gate
+from support.results import ended, gate
 from support.scenarios import LINKS, RUN, SCENARIOS, check, escalates, recorded, run, suite_of
 from support.untrusted import TRICKS, Rendered
 
 from fairgate import render
 from fairgate.model.errors import Source
 from fairgate.model.evals import EvalChange
-from fairgate.model.results import AssertionResult, Trial
+from fairgate.model.results import AssertionResult
 from fairgate.model.run import ToolCall
 
 FAILS = check("contains", "it lacks the word")
@@ -39,9 +39,8 @@ def test_what_the_failure_is_about_comes_first():
     other = {"output": "No.", "calls": [ToolCall("escalate")]}
     about_text = comment_on(run(FAILS, **other), run())
     assert about_text.index("<sub>Output") < about_text.index("<sub>Tool calls")
-    renamed = run(**other)
-    renamed.outcome = "fail"
-    renamed.assertions[1] = check("pays", "`issue_refund` was never called")
+    renamed = run(FAILS, **other)
+    renamed.assertions[2] = check("pays", "`issue_refund` was never called")
     about_calls = comment_on(renamed, run())
     assert about_calls.index("<sub>Tool calls") < about_calls.index("<sub>Output")
 
@@ -76,7 +75,7 @@ def test_an_advisory_judge_that_gave_no_answer_is_called_that():
 
 
 def test_a_gap_says_when_the_base_had_it_too():
-    late = Trial("ungraded", "timeout", "30 s passed")
+    late = ended("ungraded", "timeout", "30 s passed")
     suite = suite_of("s", 2, {"a": late})
     markdown = render.comment(gate(suite, base=recorded(suite), **RUN))
     assert "the deadline passed (it was not graded on `main` either)" in markdown
@@ -102,9 +101,9 @@ def test_details_none_quotes_nothing_of_a_case_in_any_shared_medium():
     said = {"output": secret, "calls": [ToolCall("find", {"q": secret})]}
     cases = {
         "fails": run(check("contains", secret, detail={"expected": secret}), **said),
-        "crashes": Trial("fail", assertions=[check("completed", f"{secret}\n{secret}")]),
-        "gap": Trial("ungraded", "unavailable", secret, log=secret),
-        "late": Trial("ungraded", "build", f"{secret}\n{secret}"),
+        "crashes": ended("fail", assertions=[check("completed", f"{secret}\n{secret}")]),
+        "gap": ended("ungraded", "unavailable", secret, log=secret),
+        "late": ended("ungraded", "build", f"{secret}\n{secret}"),
         "advised": run(check("judge", secret, required=False), **said),
         "fixed": run(**said),
     }
@@ -170,7 +169,7 @@ def test_news_is_anything_but_all_as_it_was(name, news):
 
 @pytest.mark.parametrize("details", ["full", "none"])
 def test_what_a_failed_build_printed_is_in_the_log_and_not_in_the_comment(details):
-    broken = Trial("ungraded", "build", "`build` exited with code 1\n::error::no wheel", ran=False)
+    broken = ended("ungraded", "build", "`build` exited with code 1\n::error::no wheel", ran=False)
     report = gate(suite_of("s", 1, {"a": broken}, details=details), **RUN)
     assert render.terminal_summary(report).endswith("It printed\n    : :error::no wheel")
     text = render.comment(report)
@@ -190,7 +189,7 @@ def test_what_a_failed_build_printed_is_in_the_log_and_not_in_the_comment(detail
     ],
 )
 def test_a_refused_key_is_not_called_an_outage(message, refused):
-    text = comment_on(Trial("ungraded", "unavailable", message))
+    text = comment_on(ended("ungraded", "unavailable", message))
     assert ("refused the key" in text, "was unavailable" in text) == (refused, not refused)
 
 
@@ -214,7 +213,7 @@ def test_edits_say_what_was_edited_and_count_a_case_once():
 
 
 def test_a_min_graded_that_is_set_is_to_be_raised():
-    suite = suite_of("s", 4, {"a": Trial("ungraded", "timeout")}, min_graded=0.5)
+    suite = suite_of("s", 4, {"a": ended("ungraded", "timeout")}, min_graded=0.5)
     assert "raise `min_graded`" in render.comment(gate(suite, **RUN))
 
 

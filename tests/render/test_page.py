@@ -1,7 +1,6 @@
 """The HTML report in a real browser. Needs the `browser` extra, and Chromium on PATH."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 from support.results import gate
@@ -119,8 +118,8 @@ def test_the_trial_that_failed_is_the_one_opened(show):
 def test_text_from_an_agent_stays_text(show):
     markup = '</script><script>console.log(1)</script><img src="x.png"><a href="x">a</a><!--'
     text = markup + "".join(TRICKS)
-    trial = run(check("contains", text), output=text, calls=[ToolCall(text, {text: 2**64 + 1})])
-    trial = replace(trial, messages=[{"role": text, "content": text}, text], log=text)
+    calls, messages = [ToolCall(text, {text: 2**64 + 1})], [{"role": text, "content": text}, text]
+    trial = run(check("contains", text), output=text, calls=calls, messages=messages, log=text)
     base = recorded(suite_of(markup, 1, {text: run()}))
     fields = RUN | {"base_branch": markup, "warnings": [text]}
     page = show(gate(suite_of(markup, 1, {text: trial}), base=base, **fields))

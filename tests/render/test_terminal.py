@@ -17,7 +17,7 @@ def test_colour_adds_nothing_but_colour():
 
 def test_a_case_in_full_has_every_trial_the_conversation_and_the_log():
     suite = suite_of("s", 1, details="none")
-    talked = replace(run(), messages=[{"role": "user", "content": "Hello"}], log="retrying\n")
+    talked = run(messages=[{"role": "user", "content": "Hello"}], log="retrying\n")
     suite.cases[0].trials = [talked, outage()]
     text = render.case_in_full(*next(gate(suite, **RUN).cases()))
     for part in ("Trial 1: pass", "user: Hello", "log\n  retrying", "Trial 2: ungraded", "429"):

@@ -14,8 +14,8 @@ from fairgate.assertions.judge import Judge
 from fairgate.assertions.limits import MaxTokens
 from fairgate.assertions.text import Equals
 from fairgate.assertions.tools import ToolsCalled, ToolsForbidden
+from fairgate.evals.case import Case, Conversation
 from fairgate.llm.models import OpenAI
-from fairgate.suite.case import Case, Conversation
 
 
 async def agent(input):

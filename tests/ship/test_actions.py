@@ -10,7 +10,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from fairgate.github.inputs import Inputs, read_inputs, read_token
+from fairgate.action.inputs import Inputs, read_inputs, read_token
 from fairgate.resources import agent_environment
 
 ROOT = Path(__file__).parents[2]

@@ -3,13 +3,13 @@
 import anyio
 
 from fairgate.engine.embedded import evaluate
+from fairgate.evals.case import Case
+from fairgate.evals.project import Project
+from fairgate.evals.suite import Suite
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
 from fairgate.redact import Redactor
 from fairgate.resources import Resources
-from fairgate.suite.case import Case
-from fairgate.suite.project import Project
-from fairgate.suite.suite import Suite
 
 
 def report_of(agent, cases, *assertions, environment=(), folder=None, in_container=False, **suite):

@@ -25,8 +25,6 @@ def _server():
 def _serve():
     import gc
 
-    import fairgate.engine.action
-    import fairgate.github.client  # noqa: F401
     from fairgate import cli
 
     gc.freeze()

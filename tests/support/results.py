@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 from fairgate.gate import conclude, next_trials, to_record
+from fairgate.model.errors import Fault
 from fairgate.model.evals import Rules
 from fairgate.model.record import Baseline
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.results import COMPLETED, AssertionResult, Trial, deciding_assertion
+from fairgate.model.run import Run
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 OUTCOMES = {"p": "pass", "f": "fail", "u": "ungraded"}
@@ -18,12 +20,21 @@ def result(name, letter, *, score=None, required=True, strict=False):
     return AssertionResult(name, required, OUTCOMES[letter], score, "", name, cause, strict)
 
 
+def ended(
+    outcome, cause=None, message="", *, assertions=(), judge_usage=None, evidence=None, **run
+):
+    """A trial. Other keywords are its run's."""
+    fault = cause and Fault(cause, message, evidence)
+    kept = Run(fault=None if assertions else fault, **run)
+    return Trial(kept, outcome, assertions, fault, judge_usage=judge_usage)
+
+
 def graded(*results, **fields):
     """A run that ended, and what its assertions said."""
     results = [result(COMPLETED, "p"), *results]
     decisive = deciding_assertion(results)
     outcome, cause = (decisive.outcome, decisive.cause) if decisive else ("pass", None)
-    return Trial(outcome, cause, assertions=results, **fields)
+    return ended(outcome, cause, assertions=results, **fields)
 
 
 def trial(letter):
@@ -31,9 +42,9 @@ def trial(letter):
     if letter in "pf":
         return graded(result("check", letter))
     if letter == "x":
-        return Trial("fail", assertions=[result(COMPLETED, "f")])
+        return ended("fail", assertions=[result(COMPLETED, "f")])
     cause = {"u": "unavailable", "t": "timeout", "c": "cancelled"}[letter]
-    return Trial("ungraded", cause, f"it was {cause}", ran=letter != "c")
+    return ended("ungraded", cause, f"it was {cause}", ran=letter != "c")
 
 
 def case(id, trials, *, fingerprint=None, session=None):

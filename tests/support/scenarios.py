@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
-from support.results import NOW, gate, graded, play, record
+from support.results import NOW, ended, gate, graded, play, record
 
 from fairgate.model.errors import Source
 from fairgate.model.evals import EvalChange, Rules
 from fairgate.model.report import CaseResult, Report, Shard, SuiteResult
-from fairgate.model.results import COMPLETED, AssertionResult, Trial
+from fairgate.model.results import COMPLETED, AssertionResult
 from fairgate.model.run import ToolCall, Usage
 from fairgate.render import Links
 
@@ -37,12 +37,12 @@ def check(name, feedback=None, *, required=True, detail=None):
     return AssertionResult(name, required, outcome, score, feedback or "", name, detail=detail)
 
 
-def run(*checks, output=REFUNDED, calls=(LOOKUP, REFUND), ms=1800, tokens=2400):
+def run(*checks, output=REFUNDED, calls=(LOOKUP, REFUND), ms=1800, tokens=2400, **more):
     own = {each.name: each for each in checks}
     usual = [check("tools_called"), check("contains"), check("judge", required=False)]
     results = [own.get(each.name, each) for each in usual]
     usage = Usage(tokens - 200, 200)
-    return graded(*results, output=output, tool_calls=calls, latency_ms=ms, usage=usage)
+    return graded(*results, output=output, tool_calls=calls, latency_ms=ms, usage=usage, **more)
 
 
 def escalates(*checks):
@@ -51,7 +51,7 @@ def escalates(*checks):
 
 
 def outage(message="RateLimitError: the model endpoint answered 429"):
-    return Trial("ungraded", "unavailable", message)
+    return ended("ungraded", "unavailable", message)
 
 
 def suite_of(name, size, special=None, *, usual=run, times=1, **rules):
@@ -119,7 +119,7 @@ def many_regressions():
     def broken(number):
         if number % 25 == 0:
             crash = AssertionResult(COMPLETED, True, "fail", 0.0, TRACEBACK, COMPLETED)
-            return Trial("fail", assertions=[crash])
+            return ended("fail", assertions=[crash])
         if number % 5 == 0:
             lacks = check("contains", f"the output does not contain `{number} euros`")
             return run(lacks, output=REFUNDED.replace("20 euros", "€20"))

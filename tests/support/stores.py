@@ -2,7 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from fairgate.baseline import Checkout, Remote, Store
+from fairgate.baseline import Store
+from fairgate.git.checkout import Checkout
+from fairgate.git.remote import Remote
 from fairgate.model.record import RECORD_FORMAT, Record, RecordedSuite
 
 REF = "refs/notes/fairgate/default"

@@ -7,13 +7,13 @@ from pydantic import Field, field_validator
 
 from fairgate.agents.base import Agent, Slot, register
 from fairgate.agents.record import read_reply
-from fairgate.llm.messages import to_messages
+from fairgate.faults.http import Refused
 from fairgate.llm.models import Anthropic, OpenAI, Provider
-from fairgate.llm.reply import Reply
 from fairgate.model.case import Context
 from fairgate.model.run import Run
-from fairgate.net.failures import Refused
 from fairgate.resources import Resources
+from fairgate.traces.messages import to_messages
+from fairgate.traces.reply import Reply
 
 if TYPE_CHECKING:
     from fairgate.llm.client import Client

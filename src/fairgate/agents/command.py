@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fairgate.agents.base import Agent, Argv, LoadFailure, Slot, register
 from fairgate.agents.record import is_record, receive_reply
-from fairgate.agents.uncaught import outage_in
+from fairgate.faults.uncaught import outage_in
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -73,7 +73,7 @@ class _OneShotSlot(_CommandSlot):
         else:
             error = self._own_failure(ended.code, ended.stderr)
             run = await receive_reply(reply, self._agent, context)
-            run.status, run.error, run.trace_complete = "error", run.error or error, False
+            run.status, run.error, run.trace_gap = "error", run.error or error, "error"
         run.latency_ms = ended.ms
         return run
 

@@ -88,7 +88,7 @@ async def read_call(call: Awaitable[Returned], agent: Agent, context: Context) -
             status="error",
             error=error.text,
             refused=error.refused,
-            trace_complete=False,
+            trace_gap="error",
             latency_ms=error.ms,
         )
     run = await receive_reply(returned.value, agent, context)

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from fairgate.agents.base import Agent, Slot, TraceBounds
 from fairgate.agents.function import FunctionAgent
-from fairgate.agents.trace import mark_errors, size_of
-from fairgate.model.calls import read_call
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
+from fairgate.traces.calls import read_call
+from fairgate.traces.trace import mark_errors, size_of
 from fairgate.worker.calling import Callee
 
 Identity = Annotated[str, StringConstraints(strict=True, pattern=r"\S")]
@@ -143,7 +143,7 @@ class _HarnessSlot(Slot):
         await mark_errors(calls, pattern, context)
         for call in calls:
             call.result = None
-        run.trace_complete = run.trace_complete and observer.complete
+        run.trace_gap = run.trace_gap or (None if observer.complete else "bounds")
         run.messages = ()
         return run
 

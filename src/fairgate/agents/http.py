@@ -8,12 +8,12 @@ from pydantic import Field, field_validator
 from fairgate.agents.base import Agent, Slot, register
 from fairgate.agents.record import is_record, receive_reply
 from fairgate.agents.template import compile_template
+from fairgate.faults.http import Refused
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.run import Run
 from fairgate.model.values import MISSING
-from fairgate.net.failures import Refused
 from fairgate.net.settings import Headers, Url
 from fairgate.resources import Resources
 

@@ -3,19 +3,19 @@
 from typing import Any
 
 from fairgate.agents.base import Agent, TraceBounds
-from fairgate.agents.trace import mark_errors, within_bounds
-from fairgate.agents.transcript import (
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run, total_usage
+from fairgate.traces.calls import read_call
+from fairgate.traces.fields import Fields, Malformed, amount, error_text, first, objects, read_usage
+from fairgate.traces.trace import mark_errors, within_bounds
+from fairgate.traces.transcript import (
     CALL_LISTS,
     Transcript,
     calls_shown,
     read_events,
     read_messages,
 )
-from fairgate.model.calls import read_call
-from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
-from fairgate.model.fields import Fields, Malformed, amount, error_text, first, objects, read_usage
-from fairgate.model.run import Run, total_usage
 
 _DEFAULT_BOUNDS = TraceBounds.model_construct()
 _UNEXPLAINED = {"error": "the agent reported an error", "stopped": "the agent stopped early"}
@@ -52,7 +52,7 @@ def read_reply(reply: Any, agent: Agent) -> Run:
             f"the agent's run record is malformed: {problem}. "
             'If this object is the answer itself, reply {"output": <the object>}.'
         )
-        return Run(reply.get("output"), "error", error, trace_complete=False, refused=True)
+        return Run(reply.get("output"), "error", error, trace_gap="unread", refused=True)
 
 
 def _read_record(record: Fields, bounds: TraceBounds) -> Run:
@@ -100,4 +100,4 @@ def _read_trace(
         calls = max((read.trace.calls for read in transcripts), key=len, default=[])
         complete = complete and all(read.trace.complete for read in transcripts)
     run.tool_calls = within_bounds(calls, bounds.max_calls, bounds.max_bytes)
-    run.trace_complete = complete and len(run.tool_calls) == len(calls)
+    run.trace_gap = None if complete and len(run.tool_calls) == len(calls) else "unread"

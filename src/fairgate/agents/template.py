@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fairgate.llm.messages import to_messages
 from fairgate.model.case import Context
 from fairgate.model.values import as_text
+from fairgate.traces.messages import to_messages
 
 Filler = Callable[[Any, Context], Any]
 

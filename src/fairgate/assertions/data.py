@@ -9,9 +9,9 @@ from fairgate.assertions.base import BARE, Grade, Grading, register
 from fairgate.assertions.output import OutputAssertion, worded
 from fairgate.assertions.schemas import Schema, violation
 from fairgate.assertions.shapes import Rule, differences, shape_of
-from fairgate.model.fields import parse_json, parsed_if_json
 from fairgate.model.values import MISSING, same
 from fairgate.process.searching import Search, searching
+from fairgate.traces.fields import parse_json, parsed_if_json
 
 _PARTIAL = Rule("partial")
 

@@ -14,9 +14,7 @@ from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, re
 from fairgate.assertions.judgments import CONTRACTS, Judgment, read_json, read_judgment, unfenced
 from fairgate.assertions.output import OutputAssertion
 from fairgate.assertions.schemas import Schema, violation
-from fairgate.llm.messages import without_media
 from fairgate.llm.models import Model, ask, ask_function, warm_up, with_identity
-from fairgate.llm.reply import Reply
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.settings import Count, Function, Text
@@ -24,6 +22,8 @@ from fairgate.model.values import MISSING, as_text
 from fairgate.process import functions
 from fairgate.process.searching import searched
 from fairgate.resources import Resources
+from fairgate.traces.messages import without_media
+from fairgate.traces.reply import Reply
 
 PROMPT = "You grade an AI agent's answer against a rubric."
 DATA_NOTICE = (

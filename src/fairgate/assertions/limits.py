@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
 from fairgate.assertions.output import require_whole_trace
 from fairgate.model.errors import Ungraded
-from fairgate.model.fields import parsed_if_json
 from fairgate.model.run import Run
 from fairgate.model.settings import Duration, PositiveCount, Text
 from fairgate.model.values import as_text
+from fairgate.traces.fields import parsed_if_json
 
 
 def _error_text(value: Any) -> Any:

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from fairgate.model.errors import Ungraded
-from fairgate.model.fields import parsed_if_json
 from fairgate.model.patterns import compile_pattern
 from fairgate.model.values import as_text, fingerprint
 from fairgate.process.searching import Search
+from fairgate.traces.fields import parsed_if_json
 
 _search: ContextVar[Search] = ContextVar("search")
 

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
 from fairgate.assertions.output import OutputAssertion, listed
-from fairgate.model.fields import parse_json, parsed_if_json
 from fairgate.model.patterns import Pattern, compile_selector
 from fairgate.model.settings import Text
 from fairgate.model.values import as_text, same
 from fairgate.process.searching import Search, searching
+from fairgate.traces.fields import parse_json, parsed_if_json
 
 IgnoreCase = Annotated[bool, Field(description="Treat capital and small letters alike.")]
 

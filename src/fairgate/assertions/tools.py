@@ -13,10 +13,10 @@ from fairgate.assertions.output import (
     partial_trace,
     require_whole_trace,
 )
-from fairgate.model.calls import read_call
-from fairgate.model.fields import Malformed, parsed_if_json
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.settings import Count, Text
+from fairgate.traces.calls import read_call
+from fairgate.traces.fields import Malformed, parsed_if_json
 
 Calls = Sequence[ToolCall]
 Mode = Annotated[

@@ -15,9 +15,9 @@ from fairgate.assertions.output import may_miss_calls, partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
 from fairgate.assertions.tools import Calls, Mode, Names, ToolAssertion, counted, each_name
 from fairgate.model.errors import Ungraded
-from fairgate.model.fields import parsed_if_json
 from fairgate.model.settings import Text
 from fairgate.model.values import same
+from fairgate.traces.fields import parsed_if_json
 
 ToolRule = Strictness | Annotated[list[str], Field(min_length=1)] | dict[str, Strictness]
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from fairgate.baseline import objects
-from fairgate.baseline.sources import Source, read_blob
+from fairgate.git import objects
+from fairgate.git.sources import Source, read_blob
 from fairgate.model.codec import Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Collection, Mapping
 
-from fairgate.baseline.git import GitError
 from fairgate.baseline.notes import Ledger
-from fairgate.baseline.sources import Source
+from fairgate.git.command import GitError
+from fairgate.git.sources import Source
 from fairgate.model.record import Record
 
 COMPACT_EVERY = 50

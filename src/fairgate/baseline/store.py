@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from fairgate.baseline import objects, writing
-from fairgate.baseline.checkout import Checkout
-from fairgate.baseline.files import CommitFiles
-from fairgate.baseline.git import GitError
-from fairgate.baseline.history import Commit, first_parents, merge_base
+from fairgate.baseline import writing
 from fairgate.baseline.keys import check_ref
 from fairgate.baseline.notes import Notes
-from fairgate.baseline.remote import Connection, Origin, Remote
-from fairgate.baseline.sources import Clone, Source
+from fairgate.git import objects
+from fairgate.git.checkout import Checkout
+from fairgate.git.command import GitError
+from fairgate.git.files import CommitFiles
+from fairgate.git.history import Commit, first_parents, merge_base
+from fairgate.git.remote import Connection, Origin, Remote
+from fairgate.git.sources import Clone, Source
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.codec import Unreadable
 from fairgate.model.errors import JobError, UsageError

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 
 from fairgate.baseline import pruning
-from fairgate.baseline.git import GitError, GitTimeout
 from fairgate.baseline.keys import NAMESPACE
 from fairgate.baseline.notes import LARGEST_RECORD, Notes
-from fairgate.baseline.sources import Source
+from fairgate.git.command import GitError, GitTimeout
+from fairgate.git.sources import Source
 from fairgate.model.codec import NewerFormat, Unreadable, encode
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.record import Record

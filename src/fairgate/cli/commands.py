@@ -119,13 +119,13 @@ def _init(arguments: Namespace) -> int:
 
 
 def _action(arguments: Namespace) -> int:
-    from fairgate.engine import action
+    from fairgate.action.main import main
 
-    return action.main(os.environ)
+    return main(os.environ)
 
 
 def _publish(arguments: Namespace) -> int:
-    from fairgate.engine import publish
+    from fairgate.action import publish
 
     return publish.main(arguments.report, os.environ, arguments.key)
 

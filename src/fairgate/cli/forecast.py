@@ -1,9 +1,9 @@
 """How many agent runs a manifest will take, so that no bill is a surprise."""
 
+from fairgate.evals.project import Project
 from fairgate.gate import planned_runs
 from fairgate.render import plain
 from fairgate.render.terminal import aligned
-from fairgate.suite.project import Project
 
 
 def forecast(project: Project) -> str:

@@ -5,7 +5,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from fairgate.baseline import Checkout
+from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
 _STARTERS = Path(__file__).with_name("starter")

@@ -5,14 +5,15 @@ from dataclasses import replace
 from functools import cache
 
 from fairgate.agents.base import Agent
-from fairgate.baseline import Store, matches
+from fairgate.baseline import Store
 from fairgate.engine.workspace import Workspace
-from fairgate.gate import eval_changes
+from fairgate.evals.changes import eval_changes
+from fairgate.evals.project import Project
+from fairgate.git.globs import matches
 from fairgate.manifest import load
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.evals import EvalChange
 from fairgate.model.record import Baseline
-from fairgate.suite.project import Project
 
 
 class BaseSide:

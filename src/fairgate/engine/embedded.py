@@ -11,6 +11,8 @@ from typing import Any, Literal
 import anyio
 
 from fairgate.engine.trials import Observer, Trials
+from fairgate.evals.case import Case
+from fairgate.evals.project import Project
 from fairgate.gate import conclude, to_record
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.record import Baseline
@@ -18,8 +20,6 @@ from fairgate.model.report import Report, SuiteResult
 from fairgate.model.results import COMPLETED, AssertionResult, Trial
 from fairgate.resources import Resources
 from fairgate.runner import Entry
-from fairgate.suite.case import Case
-from fairgate.suite.project import Project
 
 
 @dataclass(frozen=True, slots=True)

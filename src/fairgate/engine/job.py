@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from fairgate.baseline import Remote
+from fairgate.evals.project import CommentMode
+from fairgate.git.remote import Remote
 from fairgate.model.report import Report, Selection, Shard
 from fairgate.render import Links
-from fairgate.suite.project import CommentMode
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,6 @@ from typing import Literal
 
 from fairgate import render
 from fairgate.baseline import Store
-from fairgate.engine import selection
 from fairgate.engine.base_side import BaseSide, changes_between, with_agents_of
 from fairgate.engine.earlier import check_belongs, read_shards
 from fairgate.engine.files import COMMENT, REPORT, clear, make_folder, write_file
@@ -19,6 +18,7 @@ from fairgate.engine.journal import Journal, lines_of, read_earlier, restore
 from fairgate.engine.progress import show_progress
 from fairgate.engine.trials import Trials, run_to_end
 from fairgate.engine.workspace import Workspace, repository_root
+from fairgate.evals import selection
 from fairgate.gate import conclude, to_record, why_not_recordable
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.codec import encode

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from fairgate.evals.project import Project
 from fairgate.gate import next_trials
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.record import Record
@@ -13,7 +14,6 @@ from fairgate.model.report import SuiteResult
 from fairgate.model.results import Trial
 from fairgate.resources import Resources
 from fairgate.runner import Entry, Runner, Work, blank_results, plan
-from fairgate.suite.project import Project
 
 T = TypeVar("T")
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from fairgate.baseline import Checkout, Store, default_key, normalise_key, notes_ref
+from fairgate.baseline import Store, default_key, normalise_key, notes_ref
 from fairgate.engine.job import Job
+from fairgate.evals.project import Project
+from fairgate.git.checkout import Checkout
 from fairgate.manifest import LocalFiles, load
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import UsageError
@@ -15,7 +17,6 @@ from fairgate.model.patterns import compile_pattern
 from fairgate.process.interpreter import activated
 from fairgate.redact import Redactor, credentials_in
 from fairgate.resources import Resources, agent_environment
-from fairgate.suite.project import Project
 
 MANIFEST = "fairgate.yml"
 

@@ -1,6 +1,5 @@
 """Compare results with a baseline, and decide. Pure: no I/O and no clock."""
 
-from fairgate.gate.edits import eval_changes
 from fairgate.gate.matchups import compare
 from fairgate.gate.recording import to_record, why_not_recordable
 from fairgate.gate.spending import PlannedRuns, planned_runs
@@ -11,7 +10,6 @@ __all__ = [
     "PlannedRuns",
     "compare",
     "conclude",
-    "eval_changes",
     "instability",
     "next_trials",
     "planned_runs",

@@ -5,8 +5,8 @@ from typing import Any
 
 from fairgate.llm.client import Client
 from fairgate.llm.models import Message
-from fairgate.llm.reply import Call, Draft, text_of, usage_of
 from fairgate.model.values import as_text
+from fairgate.traces.reply import Call, Draft, text_of, usage_of
 
 API_VERSION = "2023-06-01"
 MAX_TOKENS = 4096

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from fairgate.llm.models import Message, Provider
-from fairgate.llm.reply import Draft, Reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.net.endpoint import Endpoint
 from fairgate.resources import Resources
+from fairgate.traces.reply import Draft, Reply
 
 SUBJECT = "the model endpoint"
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairgate.llm.openai import OpenAIClient
-from fairgate.llm.reply import usage_of
 from fairgate.model.case import Context
 from fairgate.model.run import Usage
+from fairgate.traces.reply import usage_of
 
 
 class Embedder(OpenAIClient):

@@ -9,7 +9,6 @@ from pydantic import ConfigDict, Field, PlainValidator, field_validator, with_co
 from typing_extensions import TypedDict
 
 from fairgate.llm.outage import watching
-from fairgate.llm.reply import Reply, split_reasoning
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, Settings, Text
@@ -17,6 +16,7 @@ from fairgate.model.values import as_text, fingerprint
 from fairgate.net.settings import Headers, Url
 from fairgate.process.functions import call
 from fairgate.resources import Resources
+from fairgate.traces.reply import Reply, split_reasoning
 
 if TYPE_CHECKING:
     from fairgate.llm.client import Client

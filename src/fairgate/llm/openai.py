@@ -5,9 +5,9 @@ from typing import Any
 
 from fairgate.llm.client import Client
 from fairgate.llm.models import Message
-from fairgate.llm.reply import Call, Draft, text_of, usage_of
-from fairgate.model.fields import parse_json
 from fairgate.model.values import MISSING, as_text
+from fairgate.traces.fields import parse_json
+from fairgate.traces.reply import Call, Draft, text_of, usage_of
 
 
 class OpenAIDraft(Draft):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import anyio
 
+from fairgate.faults.http import Refused
 from fairgate.model.errors import Ungraded
-from fairgate.net.failures import Refused
 from fairgate.process.functions import CallError
 from fairgate.resources import Resources
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairgate.assertions.base import Assertion
+from fairgate.evals.case import Case, WithValue
 from fairgate.manifest.columns import Columns
 from fairgate.manifest.document import MAX_CASES, TOO_MANY, Document, Trail
 from fairgate.manifest.kinds import Assertions
@@ -14,7 +15,6 @@ from fairgate.manifest.shape import CASE_KEYS, CaseEntry, SuiteEntry
 from fairgate.manifest.validation import describe, unknown_key, validate
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.values import MISSING, fingerprint
-from fairgate.suite.case import Case, WithValue
 
 _HARMLESS_KEYS = ("cases", "$schema", "name", "description", "version")
 _USUAL_KEYS = frozenset(("id", "input", "expected", "assert"))

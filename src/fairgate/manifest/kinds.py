@@ -10,9 +10,9 @@ from pydantic.json_schema import SkipJsonSchema
 from fairgate import agents, assertions
 from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion
+from fairgate.evals.case import WithValue
 from fairgate.manifest.problems import Mistake, closest, listed, shown, suggest
 from fairgate.manifest.validation import describe, explain, unknown_key, validate
-from fairgate.suite.case import WithValue
 
 
 def build_agent(written: dict[str, Any]) -> Agent:

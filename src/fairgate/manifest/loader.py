@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from fairgate.agents.base import Agent
 from fairgate.assertions.base import Inherited
+from fairgate.evals.prepared import PreparedSuite
+from fairgate.evals.project import Project
 from fairgate.manifest.cases import CaseLoader
 from fairgate.manifest.document import Trail
 from fairgate.manifest.kinds import Assertions, build_agent
@@ -16,8 +18,6 @@ from fairgate.manifest.validation import validate
 from fairgate.model.errors import Source
 from fairgate.model.files import Files
 from fairgate.model.values import MISSING
-from fairgate.suite.prepared import PreparedSuite
-from fairgate.suite.project import Project
 
 
 def load(path: str, files: Files) -> Project:

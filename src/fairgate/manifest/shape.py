@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, GetPydanticSchema, WithJsonSchema
 
 from fairgate.assertions.base import BARE
+from fairgate.evals.case import Conversation
+from fairgate.evals.project import CommentMode
+from fairgate.evals.suite import SuiteSettings
 from fairgate.llm.models import Model
 from fairgate.model.evals import DEFAULT_FALSE_ALARM
 from fairgate.model.patterns import Pattern
 from fairgate.model.settings import Duration, Settings, Text
-from fairgate.suite.case import Conversation
-from fairgate.suite.project import CommentMode
-from fairgate.suite.suite import SuiteSettings
 
 VERSION = 1
 LATER = "x-later"

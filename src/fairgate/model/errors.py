@@ -19,6 +19,49 @@ Cause = Literal[
 ]
 
 
+Evidence = Literal[
+    "service_error",
+    "key_refused",
+    "quota",
+    "network",
+    "exit_75",
+    "missing_secret",
+    "out_of_resources",
+    "gateway",
+    "missing_module",
+    "missing_model",
+    "own_server",
+]
+"""What was seen that shows a fault's cause."""
+
+_EXTERNAL = (
+    "service_error",
+    "key_refused",
+    "quota",
+    "network",
+    "exit_75",
+    "missing_secret",
+    "out_of_resources",
+    "gateway",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why a run or a grade gave no answer. The message is for people: no code reads it."""
+
+    cause: Cause
+    message: str
+    evidence: Evidence | None = None
+    lasting: bool = False
+    """Asking again will not help: the quota is spent, or the key is refused."""
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it is shown to lie outside the repository, so that no commit is to blame."""
+        return self.evidence in _EXTERNAL
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     """Where something is written. The path is relative to the repository's root."""
@@ -33,12 +76,23 @@ class Source:
 class Ungraded(Exception):
     """Something could not be graded. It is never a pass, a failure or a zero."""
 
-    def __init__(self, message: str, cause: Cause = "scorer", *, lasting: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        cause: Cause = "scorer",
+        *,
+        evidence: Evidence | None = None,
+        lasting: bool = False,
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.cause: Cause = cause
+        self.evidence = evidence
         self.lasting = lasting
-        """Asking again will not help: the quota is spent, or the key is refused."""
+
+    @property
+    def fault(self) -> Fault:
+        return Fault(self.cause, self.message, self.evidence, self.lasting)
 
 
 class UsageError(ValueError):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from fairgate.model.errors import Cause, Source, UsageError
-from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange, Rules
+from fairgate.model.errors import Cause, UsageError
+from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange
 from fairgate.model.items import Items
 from fairgate.model.record import TrendPoint
-from fairgate.model.results import Outcome, Trial
+from fairgate.model.results import CaseTrials, Outcome, SuiteTrials
 from fairgate.model.run import ToolCall, Usage
 from fairgate.model.values import as_text
 
@@ -66,15 +66,9 @@ class AdvisoryChange:
 
 
 @dataclass(slots=True)
-class CaseResult:
-    """The runner fills in the fields up to `session`, and the gate the rest."""
+class CaseResult(CaseTrials):
+    """A case's trials, and what the gate made of them."""
 
-    id: str
-    fingerprint: str
-    trials: list[Trial]
-    input: Any = None
-    source: Source | None = None
-    session: str | None = None
     outcome: Outcome = "ungraded"
     cause: Cause | None = None
     message: str | None = None
@@ -118,15 +112,10 @@ class Requirement:
 
 
 @dataclass(slots=True)
-class SuiteResult:
-    """The runner fills in the fields up to `agent_version`, and the gate the rest."""
+class SuiteResult(SuiteTrials):
+    """A suite's trials, and what the gate made of them."""
 
-    name: str
     cases: list[CaseResult]
-    rules: Rules = field(default_factory=Rules)
-    source: Source | None = None
-    agent_name: str | None = None
-    agent_version: str | None = None
     verdict: Verdict = "ungraded"
     counts: Counts = field(default_factory=Counts)
     under_min_graded: bool = False

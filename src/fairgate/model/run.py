@@ -1,8 +1,15 @@
 """What an agent did with one input."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from fairgate.model.errors import Fault
+from fairgate.model.items import Items
+
+TraceGap = Literal["unreported", "unread", "bounds", "error", "cut_short"]
+"""Why calls may be missing: the agent told of none; part of its reply could not be read, or it
+said so; `trace` limits were passed; it ended in an error; or it never ended."""
 
 
 @dataclass(slots=True)
@@ -53,17 +60,58 @@ def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
     return Usage(total("input_tokens"), total("output_tokens"), total("cost"))
 
 
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """One request to a model, as the gateway or a chat agent saw it."""
+
+    model: str | None = None
+    """The one that really answered."""
+    status: int = 200
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    ttft_ms: float | None = None
+    text: str | None = None
+    tools: Items[str] = ()
+    """The names of the tools that the reply called."""
+    replayed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A part of a request that is not as it was recorded."""
+
+    part: str
+    """Such as `model`, `system`, `tool`, `tool_result`, `message` or `parameter`."""
+    name: str | None = None
+    """The tool's or the parameter's."""
+    before: str | None = None
+    after: str | None = None
+    """Excerpts. A tape holds no request, so `before` is known only from a run made here."""
+    ignore: str | None = None
+    """The pattern to add to `replay.ignore`, where two runs of one commit differ."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """How a run went against its tape."""
+
+    whole: bool
+    """Every model call of the agent's got a recorded reply."""
+    recorded_outcome: Literal["pass", "fail", "ungraded"]
+    differences: Items[Difference] = ()
+    """Of the first request that differed."""
+
+
 @dataclass(slots=True)
 class Run:
-    """A run that ended. One that could not be made or finished raises `Ungraded` instead."""
+    """All that one execution did."""
 
     output: Any = None
     status: Literal["completed", "error", "stopped"] = "completed"
     error: str | None = None
-    tool_calls: Sequence[ToolCall] = ()
-    trace_complete: bool = True
-    """False when calls may be missing from `tool_calls`."""
-    messages: Sequence[Any] = ()
+    tool_calls: Items[ToolCall] = ()
+    trace_gap: TraceGap | None = None
+    messages: Items[Any] = ()
     usage: Usage | None = None
     latency_ms: float | None = None
     """The agent's own time, without start-up or waits between retries."""
@@ -77,10 +125,43 @@ class Run:
     turns: int = 1
     goal_reached: bool | None = None
     """Whether a simulated user declared its goal complete."""
+    model_calls: Items[ModelCall] = ()
+    replay: Replay | None = None
+    """Null when there was no tape, or the agent made no model call."""
+    fault: Fault | None = None
+    """Why it gave no answer. Its other fields then hold what was seen until then."""
+    ran: bool = True
+    """False when the agent was never called: it did not load, or the case was not reached."""
+    log: str | None = None
+    """The end of what the agent printed."""
+    cleanup_pending: bool = False
+    """A callable in this process ignored its cancellation, and was still running."""
+    altered: Items[str] = ()
+    """The fields that were redacted or cut when it was stored."""
+
+    @property
+    def trace_complete(self) -> bool:
+        return self.trace_gap is None
 
     def as_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {
+        """What selectors and scorers see."""
+        return {name: getattr(self, name) for name in _SELECTABLE} | {
             "tool_calls": [call.as_json() for call in self.tool_calls],
             "messages": list(self.messages),
             "usage": self.usage and self.usage.as_json(),
         }
+
+
+_SELECTABLE = (
+    "output",
+    "status",
+    "error",
+    "trace_complete",
+    "latency_ms",
+    "ttft_ms",
+    "memory_kb",
+    "reasoning",
+    "refused",
+    "turns",
+    "goal_reached",
+)

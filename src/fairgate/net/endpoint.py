@@ -17,10 +17,10 @@ import anyio
 import httpx
 from anyio import sleep
 
+from fairgate.faults.http import Complaint, Refused
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.net.answer import MAX_REPLY_BYTES, Answer, Listener, TooLarge, read_answer
-from fairgate.net.failures import Complaint, Refused
 from fairgate.net.settings import is_url
 from fairgate.net.transport import Sending, is_loopback, open_transport, sending
 from fairgate.resources import Resources

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from fairgate.model.errors import Cause
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.results import AssertionResult, Trial
+from fairgate.model.run import Run
 from fairgate.render.causes import QUOTES_NO_CASE, explain
 
-_NO_TRIAL = Trial("ungraded", ran=False)
+_NO_TRIAL = Trial(Run(ran=False), "ungraded")
 _MANY = 4
 
 

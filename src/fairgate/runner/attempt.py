@@ -1,12 +1,14 @@
 """One trial of one case: run it, grade it, and say how it ended."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairgate.agents.base import Agent, Slot
 from fairgate.assertions.base import Grading
+from fairgate.evals.prepared import GOAL_REACHED, Check, PreparedCase
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import COMPLETED, AssertionResult, Trial, deciding_assertion
 from fairgate.model.run import Run, Usage, total_usage
 from fairgate.resources import Resources
@@ -14,7 +16,6 @@ from fairgate.runner import keeping
 from fairgate.runner.conversation import Dialogue
 from fairgate.runner.grading import Marking
 from fairgate.runner.keeping import keep
-from fairgate.suite.prepared import GOAL_REACHED, Check, PreparedCase
 
 _COMPLETED = AssertionResult(COMPLETED, True, "pass", 1.0, "the run completed", COMPLETED)
 
@@ -65,16 +66,14 @@ class Attempt:
             self.fault = self.fault or stopped()
             assertions = self._already_shown(run, self.fault) if run else []
         trial = conclude_trial(assertions)
-        if self.fault and trial.outcome != "fail":
-            trial.outcome, trial.cause = "ungraded", self.fault.cause
-            trial.message = self._feedback(self.fault.message)
-        if run:
-            self._keep(run, trial)
+        kept = self._keep(run) if run else Run()
+        if self.fault:
+            kept.fault = replace(self.fault.fault, message=self._feedback(self.fault.message))
+            if trial.outcome != "fail":
+                trial = replace(trial, outcome="ungraded", fault=kept.fault)
         if log:
-            trial.log = self._resources.redactor.text(log)[-keeping.LOG_CHARACTERS :]
-        if self._spent:
-            trial.judge_usage = total_usage(self._spent)
-        return trial
+            kept.log = self._resources.redactor.text(log)[-keeping.LOG_CHARACTERS :]
+        return replace(trial, run=kept, judge_usage=total_usage(self._spent))
 
     def _mark(self, run: Run, checks: Sequence[Check]) -> Marking:
         grading = Grading(self._prepared.case, run, self._context, self._resources, self._spent)
@@ -98,7 +97,7 @@ class Attempt:
 
     def _already_shown(self, run: Run, fault: Ungraded) -> list[AssertionResult]:
         """Of a run that was cut short, only the tool calls already made can settle anything."""
-        run.trace_complete = False
+        run.trace_gap = "cut_short"
         checks = [
             check
             for check in self._prepared.checks
@@ -124,7 +123,8 @@ class Attempt:
         kept: str = keep(text, self._resources.redactor, keeping.FEEDBACK_CHARACTERS)
         return kept
 
-    def _keep(self, run: Run, trial: Trial) -> None:
+    def _keep(self, run: Run) -> Run:
+        trial = Run()
         redactor = self._resources.redactor
         trial.output = keep(run.output, redactor)
         if run.tool_calls:
@@ -133,11 +133,12 @@ class Attempt:
             latest = run.messages[-keeping.MESSAGES :]
             trial.messages = [keeping.keep_message(message, redactor) for message in latest]
         trial.usage = run.usage
-        trial.trace_complete = run.trace_complete
+        trial.trace_gap = run.trace_gap
         trial.turns = run.turns
         trial.latency_ms = run.latency_ms
         trial.ttft_ms = run.ttft_ms
         trial.memory_kb = run.memory_kb
+        return trial
 
 
 def agent_error(agent: Agent, feedback: str) -> AssertionResult:
@@ -151,6 +152,6 @@ def agent_error(agent: Agent, feedback: str) -> AssertionResult:
 def conclude_trial(assertions: Sequence[AssertionResult]) -> Trial:
     decisive = deciding_assertion(assertions)
     if decisive is None:
-        return Trial("pass", assertions=assertions)
-    message = decisive.feedback if decisive.outcome == "ungraded" else None
-    return Trial(decisive.outcome, decisive.cause, message, assertions=assertions)
+        return Trial(Run(), "pass", assertions)
+    fault = Fault(decisive.cause, decisive.feedback) if decisive.cause else None
+    return Trial(Run(), decisive.outcome, assertions, fault)

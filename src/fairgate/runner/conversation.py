@@ -3,14 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from fairgate.llm.messages import without_media
+from fairgate.evals.case import Conversation
 from fairgate.llm.models import ask
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, Usage, total_usage
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
-from fairgate.suite.case import Conversation
+from fairgate.traces.messages import without_media
 
 GOAL_COMPLETE = "GOAL_COMPLETE"
 
@@ -97,7 +97,10 @@ class Dialogue:
             error=runs[-1].error,
             refused=runs[-1].refused,
             tool_calls=[call for run in runs for call in run.tool_calls],
-            trace_complete=self._ended and all(run.trace_complete for run in runs),
+            trace_gap=next(
+                (run.trace_gap for run in runs if run.trace_gap),
+                None if self._ended else "cut_short",
+            ),
             messages=list(self._transcript),
             usage=_whole_usage([run.usage for run in runs]),
             latency_ms=sum(run.latency_ms or 0 for run in runs),

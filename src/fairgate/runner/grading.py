@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from fairgate.assertions.base import Grade, Grading
+from fairgate.evals.prepared import Check
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import compile_selector
 from fairgate.model.results import AssertionResult
 from fairgate.process import functions
 from fairgate.runner.keeping import FEEDBACK_CHARACTERS, PART_CHARACTERS, keep
-from fairgate.suite.prepared import Check
 
 
 class Marking:

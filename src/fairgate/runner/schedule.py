@@ -15,7 +15,7 @@ from fairgate.agents.base import Agent, LoadFailure, Slot
 from fairgate.llm.models import warm_up
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import Trial
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
@@ -133,7 +133,7 @@ class Runner:
         except LoadFailure as failure:
             feedback = keep(str(failure), self._resources.redactor, FEEDBACK_CHARACTERS)
             station.cannot_start = conclude_trial([agent_error(agent, feedback)])
-            station.cannot_start.ran = False
+            station.cannot_start.run.ran = False
 
     async def _drain(self, work: Sequence[Work], concurrency: int, outage: Outage) -> list[Work]:
         """Run work until it is done or the agent is down, and give back what is left."""
@@ -213,7 +213,7 @@ class Runner:
             attempt.fault.message += self._launcher.server_trouble(agent)
         trial = attempt.trial(self._cancelled(entry), slot.take_log())
         if context.abandoned:
-            trial.cleanup_pending = agent.address() is None and not all(
+            trial.run.cleanup_pending = agent.address() is None and not all(
                 event.is_set() for event in context.abandoned
             )
         station.outage.note(None if attempt.run else attempt.fault)
@@ -272,6 +272,5 @@ def _excused(trial: Trial, lost_turn: str) -> Trial:
     """A failure after a turn was lost may be only the gap in the session's history."""
     if any(result.strict and result.outcome == "fail" for result in trial.assertions):
         return trial
-    trial.outcome, trial.cause, trial.assertions = "ungraded", "session", ()
-    trial.message = f"it failed after `{lost_turn}`, earlier in its session, was lost"
-    return trial
+    message = f"it failed after `{lost_turn}`, earlier in its session, was lost"
+    return Trial(trial.run, "ungraded", (), Fault("session", message))

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from fairgate.model.errors import Cause
+from fairgate.evals.prepared import PreparedCase, PreparedSuite
+from fairgate.model.errors import Cause, Fault
 from fairgate.model.report import CaseResult, SuiteResult
 from fairgate.model.results import Trial
+from fairgate.model.run import Run
 from fairgate.redact import Redactor
 from fairgate.runner.keeping import keep
-from fairgate.suite.prepared import PreparedCase, PreparedSuite
 
-_PENDING = Trial("ungraded", "cancelled", "the run ended before this case", ran=False)
+_PENDING = Trial(
+    Run(ran=False), "ungraded", (), Fault("cancelled", "the run ended before this case")
+)
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class Work:
 
 
 def not_run(cause: Cause, message: str) -> Trial:
-    return Trial("ungraded", cause, message, ran=False)
+    return Trial(Run(ran=False), "ungraded", (), Fault(cause, message))
 
 
 def blank_results(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fairgate.baseline.git import Git
+from fairgate.git.command import Git
 
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"

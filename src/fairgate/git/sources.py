@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from fairgate.baseline import objects
-from fairgate.baseline.git import Git, GitError, GitTimeout
+from fairgate.git import objects
+from fairgate.git.command import Git, GitError, GitTimeout
 
 
 class Snapshot(NamedTuple):

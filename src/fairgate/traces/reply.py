@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairgate.model.fields import Malformed, read_usage
 from fairgate.model.run import Usage
+from fairgate.traces.fields import Malformed, read_usage
 
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning|thought)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
 _TRUNCATED = (

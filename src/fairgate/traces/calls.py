@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fairgate.model.fields import Fields, Malformed, error_text, first, parse_json, parsed_if_json
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text
+from fairgate.traces.fields import Fields, Malformed, error_text, first, parse_json, parsed_if_json
 
 _IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "id")
 _NAMES = ("name", "tool_name", "toolName", "tool")

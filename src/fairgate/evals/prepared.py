@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion, Inherited
+from fairgate.evals.case import Case, Conversation, WithValue
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import AssertionSpec, CaseSpec, Rules, SuiteSpec
 from fairgate.model.patterns import compile_selector
 from fairgate.model.results import COMPLETED
 from fairgate.model.values import BLANK, MISSING, fingerprint, fingerprinter
-from fairgate.suite.case import Case, Conversation, WithValue
 
 GOAL_REACHED = "goal_reached"
 

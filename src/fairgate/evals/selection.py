@@ -5,10 +5,10 @@ from dataclasses import replace
 from difflib import get_close_matches
 from hashlib import blake2b
 
+from fairgate.evals.prepared import PreparedCase, PreparedSuite
+from fairgate.evals.project import Project
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Selection, Shard
-from fairgate.suite.prepared import PreparedCase, PreparedSuite
-from fairgate.suite.project import Project
 
 
 def named(project: Project, selection: Selection) -> Project:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fairgate.evals.prepared import PreparedSuite
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, Evals
-from fairgate.suite.prepared import PreparedSuite
 
 CommentMode = Literal["always", "changes", "never"]
 

@@ -13,21 +13,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fairgate import render
-from fairgate.engine.isolation import hide_token
+from fairgate.action import runner
+from fairgate.action.events import read_event, read_site
+from fairgate.action.inputs import read_token
+from fairgate.action.isolation import hide_token
+from fairgate.action.plan import Nothing, Target
+from fairgate.action.posts import Check, Forbidden, Undelivered
 from fairgate.engine.signals import cancel_on_signals
-from fairgate.github import runner
-from fairgate.github.events import read_event, read_site
-from fairgate.github.inputs import read_token
-from fairgate.github.plan import Nothing, Target
-from fairgate.github.posts import Check, Forbidden, Undelivered
+from fairgate.evals.project import CommentMode
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.report import Report
 from fairgate.redact import Redactor, credentials_in
-from fairgate.suite.project import CommentMode
 
 if TYPE_CHECKING:
-    from fairgate.github.client import Client
+    from fairgate.action.client import Client
 
 T = TypeVar("T")
 
@@ -177,7 +177,7 @@ class Step:
 
         def call() -> None:
             try:
-                from fairgate.github.client import Client
+                from fairgate.action.client import Client
 
                 self._client = self._client or Client(self.site, token)
                 answer.set_result(question(self._client))

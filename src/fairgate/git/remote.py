@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
-from fairgate.baseline import objects
-from fairgate.baseline.checkout import Checkout
-from fairgate.baseline.git import Config, Git, GitError, GitTimeout
-from fairgate.baseline.sources import Clone, Snapshot, tips
+from fairgate.git import objects
+from fairgate.git.checkout import Checkout
+from fairgate.git.command import Config, Git, GitError, GitTimeout
+from fairgate.git.sources import Clone, Snapshot, tips
 from fairgate.model.cancellation import Cancellation
 
 TIMEOUT = 60.0

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from fairgate.baseline import lfs, objects
-from fairgate.baseline.git import Config, Git, GitError
-from fairgate.baseline.globs import matches
+from fairgate.git import lfs, objects
+from fairgate.git.command import Config, Git, GitError
+from fairgate.git.globs import matches
 from fairgate.model.errors import JobError, UsageError
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from github import GithubException, RateLimitExceededException
 
-from fairgate.github.posts import Undelivered
+from fairgate.action.posts import Undelivered
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fairgate.gate import eval_changes
+from fairgate.evals.changes import eval_changes
 from fairgate.model.evals import AssertionSpec, CaseSpec, EvalChange, Evals, Rules, SuiteSpec
 from fairgate.model.values import MISSING, fingerprint
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from posixpath import dirname, join
 
-from fairgate.baseline import lfs, objects
+from fairgate.git import lfs, objects
 
 _MOST_LINKS = 40
 _LONGEST_LINK = 4096

@@ -13,9 +13,9 @@ from github import Auth, Github, GithubException, UnknownObjectException
 from github.Issue import Issue
 from github.IssueComment import IssueComment
 
-from fairgate.github.events import Site, WorkflowRun
-from fairgate.github.posts import Check, Forbidden, Undelivered
-from fairgate.github.retry import Refused, Retries
+from fairgate.action.events import Site, WorkflowRun
+from fairgate.action.posts import Check, Forbidden, Undelivered
+from fairgate.action.retry import Refused, Retries
 from fairgate.model.values import shorten
 from fairgate.render import Annotation
 from fairgate.version import __version__

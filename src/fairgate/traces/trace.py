@@ -4,12 +4,12 @@ import json
 from collections import deque
 from collections.abc import Sequence
 
-from fairgate.model.calls import call_id, read_call, settle, tool_name
 from fairgate.model.case import Context
-from fairgate.model.fields import Fields, first
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text
 from fairgate.process.searching import Search, searched
+from fairgate.traces.calls import call_id, read_call, settle, tool_name
+from fairgate.traces.fields import Fields, first
 
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
 

@@ -8,12 +8,12 @@ from pydantic import Field, PrivateAttr, SkipValidation
 from fairgate.agents.base import Agent
 from fairgate.agents.function import FunctionAgent
 from fairgate.assertions.base import Assertion, Inherited
+from fairgate.evals.case import Case
+from fairgate.evals.prepared import PreparedSuite, prepare_cases
 from fairgate.llm.models import Model
 from fairgate.model.errors import Source
 from fairgate.model.evals import Policy, Rules
 from fairgate.model.settings import Duration, PositiveCount, Settings, Share, Text
-from fairgate.suite.case import Case
-from fairgate.suite.prepared import PreparedSuite, prepare_cases
 
 
 class Require(Settings):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from fairgate.baseline import objects
-from fairgate.baseline.git import GitError
-from fairgate.baseline.sources import Snapshot, Source, read_blob
+from fairgate.git import objects
+from fairgate.git.command import GitError
+from fairgate.git.sources import Snapshot, Source, read_blob
 
 MAX_DISTANCE = 1000
 _FIRST_DEPTH = 50

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fairgate.action import located, runner
+from fairgate.action.events import WorkflowRun
+from fairgate.action.inputs import Inputs
+from fairgate.action.plan import Nothing, Publish, PublishClaim, Target, plan
+from fairgate.action.posts import Check, Undelivered, check_of, check_of_claim
+from fairgate.action.step import Address, Step, perform
 from fairgate.baseline import normalise_key
-from fairgate.engine import located
 from fairgate.engine.files import MAX_REPORT_BYTES, read_report
-from fairgate.engine.step import Address, Step, perform
-from fairgate.github import runner
-from fairgate.github.events import WorkflowRun
-from fairgate.github.inputs import Inputs
-from fairgate.github.plan import Nothing, Publish, PublishClaim, Target, plan
-from fairgate.github.posts import Check, Undelivered, check_of, check_of_claim
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.report import Report
 

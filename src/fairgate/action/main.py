@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairgate import render
-from fairgate.baseline import Checkout, Remote
-from fairgate.engine import isolation, jobs, located, publish
+from fairgate.action import isolation, located, publish, runner
+from fairgate.action.inputs import Inputs, read_inputs
+from fairgate.action.plan import Gate, Nothing, Publish, PublishClaim, Record, Target, plan
+from fairgate.action.posts import check_of
+from fairgate.action.step import Address, Step, perform
+from fairgate.engine import jobs
 from fairgate.engine.files import read_report
 from fairgate.engine.job import Finished, Job
-from fairgate.engine.step import Address, Step, perform
 from fairgate.engine.workspace import Workspace
-from fairgate.github import runner
-from fairgate.github.inputs import Inputs, read_inputs
-from fairgate.github.plan import Gate, Nothing, Publish, PublishClaim, Record, Target, plan
-from fairgate.github.posts import check_of
+from fairgate.git.checkout import Checkout
+from fairgate.git.remote import Remote
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Report

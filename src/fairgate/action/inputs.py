@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from fairgate.evals.project import CommentMode
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Shard
-from fairgate.suite.project import CommentMode
 
 Mode = Literal["auto", "run", "record", "merge", "publish"]
 Choice = TypeVar("Choice", bound=str)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fairgate.github.events import DEPENDABOT, Event, WorkflowRun
-from fairgate.github.inputs import Inputs
+from fairgate.action.events import DEPENDABOT, Event, WorkflowRun
+from fairgate.action.inputs import Inputs
 from fairgate.model.errors import UsageError
 
 T = TypeVar("T")

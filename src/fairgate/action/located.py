@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
+from fairgate.action.inputs import Inputs
 from fairgate.baseline import default_key, normalise_key
 from fairgate.engine.files import REPORT
 from fairgate.engine.workspace import MANIFEST, repository_root
-from fairgate.github.inputs import Inputs
+from fairgate.evals.project import CommentMode
 from fairgate.manifest import LocalFiles
 from fairgate.model.errors import UsageError
-from fairgate.suite.project import CommentMode
 
 DEFAULT_REPORTS = f".fairgate/**/{REPORT}"
 _SEARCHED_BYTES = 2**20

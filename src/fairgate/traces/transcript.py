@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairgate.agents.trace import Trace
-from fairgate.llm.reply import split_reasoning
-from fairgate.model.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.model.run import Usage
+from fairgate.traces.fields import Fields, Malformed, error_text, first, objects, read_usage, text
+from fairgate.traces.reply import split_reasoning
+from fairgate.traces.trace import Trace
 
 CALL_LISTS = ("tool_calls", "toolCalls")
 

@@ -1,1 +1,0 @@
-"""Everything that knows GitHub: the Action's inputs and events, the runner, and the REST API."""

@@ -1,0 +1,1 @@
+"""Messages, events, replies and spans into calls, text and usage."""
