@@ -16,8 +16,8 @@ from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.assertions.limits import MaxTokens, MaxTtft
 from fairgate.assertions.tools import ToolsCalled
 from fairgate.evals.case import Case
+from fairgate.llm.clients import OpenAIClient
 from fairgate.llm.models import OpenAI
-from fairgate.llm.openai import OpenAIClient
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 

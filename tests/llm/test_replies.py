@@ -10,7 +10,7 @@ from support.servers import Pieces, Reply, Server, anthropic_stream, delta, even
 
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.assertions.text import Contains
-from fairgate.llm.openai import OpenAIDraft
+from fairgate.traces.reply import ChatReader
 
 DONE = "data: [DONE]\n\n"
 
@@ -108,11 +108,11 @@ def test_the_first_token_is_the_first_text_or_tool_call(read, reply):
 
 
 def test_later_tokens_do_not_move_the_first():
-    draft = OpenAIDraft()
+    reader = ChatReader()
     for now, text in [(10, ""), (20, "a"), (30, "b")]:
-        draft.now = now
-        draft.read_event(delta(content=text))
-    assert draft.reply(40).ttft_ms == 20
+        reader.now = now
+        reader.read_event(delta(content=text))
+    assert reader.reply(40).ttft_ms == 20
 
 
 def test_what_was_not_measured_or_reported_is_null():
@@ -194,9 +194,9 @@ def test_a_200_that_holds_an_error_or_half_a_reply_is_never_graded(read, reply):
 @given(st.lists(st.sampled_from(["<think>", "</think>", "<", "think>", "a", " ", "\n"])))
 def test_how_a_stream_is_cut_changes_nothing(parts):
     def read(pieces):
-        draft = OpenAIDraft()
+        reader = ChatReader()
         for each in pieces:
-            draft.read_event(delta(content=each))
-        return draft.reply(0)
+            reader.read_event(delta(content=each))
+        return reader.reply(0)
 
     assert read(parts) == read(["".join(parts)])

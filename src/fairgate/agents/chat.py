@@ -16,7 +16,7 @@ from fairgate.traces.messages import to_messages
 from fairgate.traces.reply import Reply
 
 if TYPE_CHECKING:
-    from fairgate.llm.client import Client
+    from fairgate.llm.clients import Client
 
 
 class ChatAgent(Agent):
@@ -68,7 +68,9 @@ class _ChatSlot(Slot):
     def __init__(self, agent: ChatAgent, client: "Client") -> None:
         self._agent = agent
         self._client = client
-        self._tools = {"tools": [client.offer(tool) for tool in agent.tools]} if agent.tools else {}
+        self._tools = (
+            {"tools": [client.tool_definition(tool) for tool in agent.tools]} if agent.tools else {}
+        )
 
     async def run(self, input: Any, context: Context) -> Run:
         messages = to_messages(input, context.history)

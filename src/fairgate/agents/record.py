@@ -6,9 +6,8 @@ from fairgate.agents.base import Agent, TraceBounds
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, total_usage
-from fairgate.traces.calls import read_call
+from fairgate.traces.calls import mark_errors, read_call, within_bounds
 from fairgate.traces.fields import Fields, Malformed, amount, error_text, first, objects, read_usage
-from fairgate.traces.trace import mark_errors, within_bounds
 from fairgate.traces.transcript import (
     CALL_LISTS,
     Transcript,

@@ -19,9 +19,7 @@ from fairgate.resources import Resources
 from fairgate.traces.reply import Reply, split_reasoning
 
 if TYPE_CHECKING:
-    from fairgate.llm.client import Client
-
-Message = Mapping[str, Any]
+    from fairgate.llm.clients import Client
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -50,11 +48,15 @@ class Provider(Settings):
 
     @field_validator("request")
     @classmethod
-    def _leaves_the_question_alone(cls, request: Request) -> Request:
+    def _sets_no_reserved_key(cls, request: Request) -> Request:
         for name in ("model", "messages", "system", "input"):
             if name in request:
                 raise ValueError(f"cannot set `{name}`, which fairgate fills in")
         return request
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return self.request.get("headers", {})
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -85,7 +87,7 @@ class OpenAI(Provider):
     kind = "openai"
 
     def _connect(self, resources: Resources) -> "Client":
-        from fairgate.llm.openai import OpenAIClient
+        from fairgate.llm.clients import OpenAIClient
 
         return OpenAIClient(self, resources)
 
@@ -96,7 +98,7 @@ class Anthropic(Provider):
     kind = "anthropic"
 
     def _connect(self, resources: Resources) -> "Client":
-        from fairgate.llm.anthropic import AnthropicClient
+        from fairgate.llm.clients import AnthropicClient
 
         return AnthropicClient(self, resources)
 
@@ -144,7 +146,7 @@ def warm_up(model: object, resources: Resources) -> None:
 
 
 async def ask(
-    model: Model, messages: Sequence[Message], context: Context, resources: Resources
+    model: Model, messages: Sequence[Mapping[str, Any]], context: Context, resources: Resources
 ) -> Reply:
     """Ask a judge or a simulated user. Raises `Ungraded`, with the cause `judge` or `secret`."""
     if not isinstance(model, Provider):

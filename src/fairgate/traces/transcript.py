@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairgate.model.run import Usage
+from fairgate.traces.calls import Trace
 from fairgate.traces.fields import Fields, Malformed, error_text, first, objects, read_usage, text
 from fairgate.traces.reply import split_reasoning
-from fairgate.traces.trace import Trace
 
 CALL_LISTS = ("tool_calls", "toolCalls")
 
