@@ -5,6 +5,7 @@ import fcntl
 import json
 import termios
 import time
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -68,14 +69,11 @@ class _OneShotSlot(_CommandSlot):
         text = ended.stdout.removesuffix("\n").removesuffix("\r")
         value = _parse(text)
         reply = value if isinstance(value, dict | list) else text
-        if ended.code == 0:
-            run = await receive_reply(reply, self._agent, context)
-        else:
-            error = self._own_failure(ended.code, ended.stderr)
-            run = await receive_reply(reply, self._agent, context)
-            run.status, run.error, run.trace_gap = "error", run.error or error, "error"
-        run.latency_ms = ended.ms
-        return run
+        error = self._own_failure(ended.code, ended.stderr) if ended.code else None
+        run = await receive_reply(reply, self._agent, context)
+        if error:
+            run = replace(run, status="error", error=run.error or error, trace_gap="error")
+        return replace(run, latency_ms=ended.ms)
 
 
 class _PersistentSlot(_CommandSlot):
@@ -116,8 +114,7 @@ class _PersistentSlot(_CommandSlot):
                 raise Ungraded(f"`{self._argv[0]}` was stopped: {error}", "crash") from None
             raise
         run = await receive_reply(reply, self._agent, context)
-        run.latency_ms = round((answered - started) * 1000, 3)
-        return run
+        return replace(run, latency_ms=round((answered - started) * 1000, 3))
 
     async def _reply(self, child: Child) -> tuple[Any, float]:
         """The reply and its time of arrival. Whatever else is on stdout goes to the log."""

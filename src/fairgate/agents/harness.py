@@ -3,13 +3,13 @@
 import inspect
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
 
 from fairgate.agents.base import Agent, Slot, TraceBounds
-from fairgate.agents.function import FunctionAgent
+from fairgate.agents.python import FunctionAgent
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
@@ -139,13 +139,12 @@ class _HarnessSlot(Slot):
             for call in run.tool_calls:
                 observer.add(call)
         # The copy is safe from whatever the host observes after the run.
-        run.tool_calls = calls = observer.calls[:]
+        calls = observer.calls[:]
         await mark_errors(calls, pattern, context)
         for call in calls:
             call.result = None
-        run.trace_gap = run.trace_gap or (None if observer.complete else "bounds")
-        run.messages = ()
-        return run
+        gap = run.trace_gap or (None if observer.complete else "bounds")
+        return replace(run, tool_calls=calls, trace_gap=gap, messages=())
 
     async def _call_host(self, input: Any, context: Context, observer: _Observer) -> Run:
         harness = self._harness

@@ -4,9 +4,10 @@ import asyncio
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import anyio
 
@@ -23,13 +24,48 @@ from fairgate.process.children import (
 )
 from fairgate.process.commands import last_words
 from fairgate.process.interpreter import find_interpreter
-from fairgate.process.outcome import Returned, raise_fault
 from fairgate.process.pipes import Log, Replies, TooLarge, write
 from fairgate.resources import Resources
 from fairgate.worker.calling import jsonable
 
 _BOOT = str(Path(fairgate.worker.__file__).with_name("boot.py"))
 _encode = json.JSONEncoder(default=jsonable, separators=(",", ":")).encode
+
+
+@dataclass(slots=True)
+class Returned:
+    value: Any
+    ms: float
+    ttft_ms: float | None = None
+    memory_kb: int | None = None
+
+
+class CallError(Exception):
+    """The function raised."""
+
+    def __init__(self, fault: Mapping[str, Any], ms: float | None = None) -> None:
+        super().__init__(fault["summary"])
+        self.summary: str = fault["summary"]
+        traceback = fault["traceback"]
+        self.text = self.summary if traceback == self.summary else f"{self.summary}\n{traceback}"
+        """The exception comes first, since a comment may show only the first line."""
+        self.refused: bool = fault["refused"]
+        self.ms = ms
+        self.not_its_fault = fault["cause"] and Ungraded(
+            self.summary, fault["cause"], lasting=fault["lasting"]
+        )
+        """What to raise instead, where a service, a module or a credential was missing."""
+
+    @property
+    def unavailable(self) -> bool:
+        return bool(self.not_its_fault) and self.not_its_fault.cause == "unavailable"
+
+
+def raise_fault(fault: Mapping[str, Any], ms: float | None = None) -> NoReturn:
+    """Raise what `worker.faults.describe` described."""
+    if "traceback" in fault:
+        raise CallError(fault, ms)
+    raise Ungraded(fault["summary"], fault["cause"])
 
 
 class Worker:

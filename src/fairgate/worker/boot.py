@@ -11,4 +11,4 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules["_fairgate_worker"] = ModuleType("_fairgate_worker")
     package.__path__ = [folder]
-    import_module("_fairgate_worker.main").main()
+    import_module("_fairgate_worker.forking").main()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from .adapters.chat import Message, Turn, as_messages
+from .run_record import Message, Turn, as_messages
 from .faults import describe
 
 TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
@@ -102,7 +102,7 @@ def _blaming_the_adapter() -> Iterator[None]:
 
 def _adapter(name: str) -> Any:
     """Loaded on demand, since every worker would otherwise pay for all three at its start."""
-    return import_module(f".adapters.{name}", __package__)
+    return import_module(f".{name}_adapter", __package__)
 
 
 def _classes(value: object) -> set[tuple[str, str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..faults import describe
+from .faults import describe
 
 Message = dict[str, Any]
 Record = dict[str, Any]

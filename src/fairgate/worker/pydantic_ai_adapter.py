@@ -6,14 +6,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import chat
+from . import run_record
+from .run_record import Message, Record, Turn
 
 _STATUSES = {"success": "success", "denied": "denied"}
 
 
-async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: Any) -> chat.Turn:
+async def take_turn(agent: Any, input: Any, replayed: list[Message], kept: Any) -> Turn:
     sdk = sys.modules["pydantic_ai"]
-    *earlier, last = [*replayed, *chat.as_messages(input)]
+    *earlier, last = [*replayed, *run_record.as_messages(input)]
     prompt = _as_prompt(last["content"], sdk)
     history = [*(kept or ()), *(_as_model_message(message, sdk) for message in earlier)]
     if earlier and not kept:
@@ -25,19 +26,19 @@ async def take_turn(agent: Any, input: Any, replayed: list[chat.Message], kept: 
         except Exception as error:
             messages = _messages(exchanged, None)
             asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-            return chat.failed(error, messages[asked[-1] :] if asked else [])
+            return run_record.failed(error, messages[asked[-1] :] if asked else [])
     return to_record(result), result.all_messages()
 
 
-def to_record(result: Any) -> chat.Record:
+def to_record(result: Any) -> Record:
     messages = _messages(result.new_messages(), getattr(result, "_output_tool_name", None))
     record = {"output": result.output, "messages": messages, "usage": _usage(result.usage)}
     if type(result.output).__name__ == "DeferredToolRequests":
-        record.update(chat.AWAITING, output="")
+        record.update(run_record.AWAITING, output="")
     return record
 
 
-def _as_model_message(message: chat.Message, sdk: Any) -> Any:
+def _as_model_message(message: Message, sdk: Any) -> Any:
     content = message["content"]
     if message["role"] == "assistant":
         return sdk.ModelResponse([sdk.TextPart(content)])
@@ -58,11 +59,11 @@ def _as_prompt(content: Any, sdk: Any) -> Any:
             is_inline = url.startswith("data:")
             prompt.append(sdk.BinaryContent.from_data_uri(url) if is_inline else sdk.ImageUrl(url))
         else:
-            prompt.append(chat.as_messages(part)[0]["content"])
+            prompt.append(run_record.as_messages(part)[0]["content"])
     return prompt
 
 
-def _messages(exchanged: Sequence[Any], output_tool: str | None) -> list[chat.Message]:
+def _messages(exchanged: Sequence[Any], output_tool: str | None) -> list[Message]:
     parts = [part for each in exchanged for part in each.parts]
     return [each for part in parts if not _is_output(part, output_tool) for each in _read(part)]
 
@@ -73,7 +74,7 @@ def _is_output(part: Any, output_tool: str | None) -> bool:
     return tool is not None and (tool == output_tool or tool.startswith("final_result"))
 
 
-def _read(part: Any) -> Iterator[chat.Message]:
+def _read(part: Any) -> Iterator[Message]:
     kind = part.part_kind
     if kind == "user-prompt":
         items = [part.content] if isinstance(part.content, str) else part.content
@@ -81,14 +82,14 @@ def _read(part: Any) -> Iterator[chat.Message]:
     elif kind == "text":
         yield {"role": "assistant", "content": part.content}
     elif kind.endswith("tool-call"):
-        yield chat.call(part.tool_call_id, part.tool_name, part.args)
+        yield run_record.call(part.tool_call_id, part.tool_name, part.args)
     elif kind.endswith("tool-return"):
         outcome = getattr(part, "outcome", "success")
         if outcome != "skipped":
             status = _STATUSES.get(outcome, "error")
-            yield chat.result(part.tool_call_id, part.tool_name, part.content, status)
+            yield run_record.result(part.tool_call_id, part.tool_name, part.content, status)
     elif kind == "retry-prompt" and part.tool_name:
-        yield chat.result(part.tool_call_id, part.tool_name, part.content, "error")
+        yield run_record.result(part.tool_call_id, part.tool_name, part.content, "error")
 
 
 def _usage(used: Any) -> dict[str, Any]:
@@ -98,4 +99,4 @@ def _usage(used: Any) -> dict[str, Any]:
         return {}
     cost = getattr(used, "cost", None)
     priced = {} if cost is None else {"cost": float(cost)}
-    return {**chat.usage(used.input_tokens, used.output_tokens), **priced}
+    return {**run_record.usage(used.input_tokens, used.output_tokens), **priced}

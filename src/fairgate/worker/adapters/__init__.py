@@ -1,1 +1,0 @@
-"""Each framework has a module here, with `take_turn` and `to_record`."""
