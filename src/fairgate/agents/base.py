@@ -1,12 +1,14 @@
 """What every agent kind has. A new kind is a subclass with `@register` on it."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from fairgate.model.case import Context
+from fairgate.model.gateway import Upstreams
 from fairgate.model.patterns import Pattern
-from fairgate.model.run import Run
+from fairgate.model.run import Run, ToolCall
 from fairgate.model.settings import Duration, PositiveCount, Settings, Text
 from fairgate.model.values import MISSING
 from fairgate.resources import Resources
@@ -42,6 +44,15 @@ class Slot:
         """What the agent has printed since the last call."""
         return ""
 
+    def calls_so_far(self) -> Sequence[ToolCall]:
+        """The tool calls of the current run, or of the last if it raised or was cancelled."""
+        return ()
+
+    @property
+    def pid(self) -> int | None:
+        """The process that leads the slot's process group, if it has one."""
+        return None
+
 
 class Agent(Settings):
     """A subclass has one field named as its `kind`, which is its key in a manifest."""
@@ -73,6 +84,21 @@ class Agent(Settings):
         default=None, description="A tool call failed if its result matches this expression."
     )
     trace: TraceBounds | None = Field(default=None, description="Bounds on the tool trace.")
+    gateway: Upstreams | None = Field(
+        default=None,
+        description="The model providers, or variables and their URLs, whose calls pass through "
+        "the gateway.",
+    )
+    control: Literal["auto", "trusted", "off"] = Field(
+        default="auto",
+        description="Whether the base commit runs beside a suspect case, and may excuse it.",
+    )
+
+    @field_validator("control", mode="before")
+    @classmethod
+    def _false_is_off(cls, control: Any) -> Any:
+        """YAML 1.1 reads a bare `off` as false."""
+        return "off" if control is False else control
 
     def __init__(self, target: Any = MISSING, /, **options: Any) -> None:
         if target is not MISSING:

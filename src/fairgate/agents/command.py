@@ -53,6 +53,10 @@ class _CommandSlot(Slot):
     def take_log(self) -> str:
         return self._child.log.take() if self._child else ""
 
+    @property
+    def pid(self) -> int | None:
+        return self._child.pid if self._child else None
+
     def _own_failure(self, code: int, stderr: str) -> str:
         """The message for a non-zero exit. Raises `Ungraded` if the program is not to blame."""
         message = explain_failure(self._argv[0], code, stderr, self._resources)

@@ -80,6 +80,10 @@ class _WorkerSlot(Slot):
     def take_log(self) -> str:
         return self._worker.log.take() if self._worker else ""
 
+    @property
+    def pid(self) -> int | None:
+        return self._worker.pid if self._worker else None
+
 
 class FunctionAgent(Agent):
     """A callable, or an object with `run`. It cannot be killed, unlike a `PythonAgent`."""

@@ -45,11 +45,17 @@ class Context:
     deadline: float
     """Seconds since the epoch. One deadline covers the agent, its turns and its grading."""
     history: Sequence[Mapping[str, Any]] = ()
-    """The session's earlier turns, as `{"role", "content"}` messages."""
+    """The case's `history`, then the session's earlier turns, as chat messages."""
     cancelled: bool = False
     """Turns true when the result is no longer wanted."""
     abandoned: list[threading.Event] = field(default_factory=list, repr=False)
     """One event for each call that could not be stopped, set when that call ends."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Added to a one-shot command's environment."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Added to an `http` agent's request."""
+    answers: Any = field(default=None, repr=False)
+    """Stored replies of judges and simulated users. It is never sent to an agent."""
 
     @property
     def remaining(self) -> float:

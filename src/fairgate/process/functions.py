@@ -64,12 +64,14 @@ async def preload(function: object, resources: Resources, interpreter: str | Non
 
 
 async def call_in_process(callee: Callee, arguments: Sequence[Any], context: Context) -> Returned:
-    """A call in this process cannot be killed, so at the deadline it is left behind."""
+    """It cannot be killed, so at the deadline it is left behind."""
     local = _LocalCall(callee, arguments, context)
     try:
         if not callee.is_async:
             no_limit = anyio.CapacityLimiter(math.inf)
-            await anyio.to_thread.run_sync(local.in_thread, abandon_on_cancel=True, limiter=no_limit)
+            await anyio.to_thread.run_sync(
+                local.in_thread, abandon_on_cancel=True, limiter=no_limit
+            )
         if not local.ended.is_set():
             await local.in_task()
     except anyio.get_cancelled_exc_class():

@@ -76,6 +76,7 @@ class Worker:
         self.channel = channel
         self.log = log
         self.process = process
+        self.pid = process if isinstance(process, int) else process.pid
         self._stopped = False
 
     @property

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from .run_record import Message, Turn, as_messages
 from .faults import describe
+from .run_record import Message, Turn, as_messages
 
 TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
 """Takes an agent, an input, earlier turns to replay, and what its own last turn kept."""

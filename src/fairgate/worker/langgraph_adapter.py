@@ -93,7 +93,9 @@ def _usage(counts: Sequence[Any]) -> dict[str, Any]:
 def _read(message: Any, answer: str | None) -> Iterator[Message]:
     if message.type == "tool":
         if answer is None or message.name != answer:
-            yield run_record.result(message.tool_call_id, message.name, message.content, message.status)
+            yield run_record.result(
+                message.tool_call_id, message.name, message.content, message.status
+            )
     elif message.type == "human":
         yield {"role": "user", "content": _text(message.content)}
     elif message.type == "ai":
