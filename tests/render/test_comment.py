@@ -1,7 +1,5 @@
 import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from support.results import ended, gate
@@ -24,15 +22,6 @@ def comment_on(after, before=None, **fields):
 
 def test_a_clean_run_is_three_lines():
     assert len(render.comment(SCENARIOS["clean"](), LINKS).splitlines()) == 3
-
-
-def test_a_clean_comment_loads_no_template_engine():
-    script = """if True:
-        import sys, fairgate.render, support.scenarios
-        fairgate.render.comment(support.scenarios.clean())
-        assert "jinja2" not in sys.modules
-    """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], check=True)
 
 
 def test_what_the_failure_is_about_comes_first():
@@ -178,18 +167,9 @@ def test_what_a_failed_build_printed_is_in_the_log_and_not_in_the_comment(detail
     assert "wheel" not in text
 
 
-@pytest.mark.parametrize(
-    ("message", "refused"),
-    [
-        ("the model endpoint answered 401 (credentials refused)", True),
-        ("AuthenticationError: invalid x-api-key", True),
-        ("HTTPStatusError: Client error '401 Unauthorized' for url", True),
-        ("RateLimitError: Error code: 429, try again in 401 ms", False),
-        ("ConnectError: refused\n  except Unauthorized:", False),
-    ],
-)
-def test_a_refused_key_is_not_called_an_outage(message, refused):
-    text = comment_on(ended("ungraded", "unavailable", message))
+@pytest.mark.parametrize(("evidence", "refused"), [("key_refused", True), (None, False)])
+def test_a_refused_key_is_not_called_an_outage(evidence, refused):
+    text = comment_on(ended("ungraded", "unavailable", "it answered 401", evidence=evidence))
     assert ("refused the key" in text, "was unavailable" in text) == (refused, not refused)
 
 

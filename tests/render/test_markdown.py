@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from support.untrusted import TRICKS, Rendered, hostile_text
 
 from fairgate.render import problem_comment
-from fairgate.render.markdown import cell, code, fence, prose
+from fairgate.render.escaping import cell, code, fence, prose
 
 
 @settings(max_examples=400)

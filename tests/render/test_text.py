@@ -6,8 +6,8 @@ from hypothesis import given
 from support.untrusted import hostile_text
 
 from fairgate.model.report import Paired
-from fairgate.render import figures, plain
-from fairgate.render.text import one_line
+from fairgate.render import numbers, plain
+from fairgate.render.escaping import one_line
 
 
 @given(hostile_text)
@@ -39,22 +39,22 @@ def test_plain_changes_only_what_would_act(text, shown):
 @pytest.mark.parametrize(
     ("spell", "number", "text"),
     [
-        (figures.percent, 0.9999, "99%"),
-        (figures.percent, 0.0001, "1%"),
-        (figures.percent, 1, "100%"),
-        (figures.percent, float("nan"), "?"),
-        (figures.points, -0.15, "−15"),
-        (figures.points, -0.001, "0"),
-        (figures.points, 59099, "+5,909,900"),
-        (figures.count, 12000, "12,000"),
-        (figures.count, 10**400, "?"),
-        (figures.milliseconds, 999.7, "1.0 s"),
-        (figures.milliseconds, 41_200, "41 s"),
-        (figures.milliseconds, 600_000, "10 min"),
-        (figures.tokens, 61_200, "61k"),
-        (figures.tokens, 999_900, "1.0M"),
-        (figures.cost, 0.00123, "0.0012"),
-        (figures.cost, 0.0000123, "under 0.0001"),
+        (numbers.percent, 0.9999, "99%"),
+        (numbers.percent, 0.0001, "1%"),
+        (numbers.percent, 1, "100%"),
+        (numbers.percent, float("nan"), "?"),
+        (numbers.points, -0.15, "−15"),
+        (numbers.points, -0.001, "0"),
+        (numbers.points, 59099, "+5,909,900"),
+        (numbers.count, 12000, "12,000"),
+        (numbers.count, 10**400, "?"),
+        (numbers.milliseconds, 999.7, "1.0 s"),
+        (numbers.milliseconds, 41_200, "41 s"),
+        (numbers.milliseconds, 600_000, "10 min"),
+        (numbers.tokens, 61_200, "61k"),
+        (numbers.tokens, 999_900, "1.0M"),
+        (numbers.cost, 0.00123, "0.0012"),
+        (numbers.cost, 0.0000123, "under 0.0001"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -67,18 +67,18 @@ def test_blank_lines_do_not_push_a_text_out_of_sight():
 
 
 def test_a_relative_change_needs_a_base_and_a_difference():
-    assert figures.relative(Paired(100, 88)) == " (−12%)"
-    assert figures.relative(Paired(0, 88)) == ""
-    assert figures.relative(Paired(1000, 1001)) == ""
-    assert figures.relative(Paired(2, 4), least=50) == ""
+    assert numbers.relative(Paired(100, 88)) == " (−12%)"
+    assert numbers.relative(Paired(0, 88)) == ""
+    assert numbers.relative(Paired(1000, 1001)) == ""
+    assert numbers.relative(Paired(2, 4), least=50) == ""
 
 
 def test_a_sparkline_does_not_magnify_a_wobble():
-    assert figures.sparkline([1, 0.99, 1]) == "███"
-    assert figures.sparkline([1, 0.5, 0]) == "█▅▁"
+    assert numbers.sparkline([1, 0.99, 1]) == "███"
+    assert numbers.sparkline([1, 0.5, 0]) == "█▅▁"
 
 
 def test_an_age_is_given_from_one_day():
     then = datetime(2026, 1, 1, tzinfo=UTC)
-    assert figures.age(then, datetime(2026, 1, 1, 23, tzinfo=UTC)) is None
-    assert figures.age(then, datetime(2026, 1, 13, tzinfo=UTC)) == "12 days old"
+    assert numbers.age(then, datetime(2026, 1, 1, 23, tzinfo=UTC)) is None
+    assert numbers.age(then, datetime(2026, 1, 13, tzinfo=UTC)) == "12 days old"

@@ -1,12 +1,24 @@
-"""A concluded report in, text out. Nothing here does I/O, beyond reading its own templates."""
+"""A concluded report in, text out. Nothing here does I/O, beyond reading its own CSS and scripts."""
 
 from fairgate.model.report import Report
-from fairgate.render.check import Annotation, annotations, title
-from fairgate.render.page import html
-from fairgate.render.pull_request import Links, comment, has_news, problem_comment
-from fairgate.render.terminal import case_in_full, matchups, progress_line, terminal_summary
-from fairgate.render.text import plain
-from fairgate.render.timeline import history
+from fairgate.render.escaping import plain
+from fairgate.render.html_page import html
+from fairgate.render.pull_request import (
+    Annotation,
+    Links,
+    annotations,
+    comment,
+    has_news,
+    problem_comment,
+    title,
+)
+from fairgate.render.terminal import (
+    case_in_full,
+    history,
+    matchups,
+    progress_line,
+    terminal_summary,
+)
 
 __all__ = [
     "Annotation",

@@ -1,8 +1,6 @@
 """Why a case has no verdict, and what to do about it."""
 
-import re
-
-from fairgate.model.errors import Cause
+from fairgate.model.errors import Cause, Fault
 
 UNGRADED: dict[Cause | None, tuple[str, str]] = {
     "unavailable": (
@@ -60,9 +58,6 @@ _KEY_REFUSED = (
     "a service refused the key",
     "Replace the key, which may have expired or been rotated, and run the job again.",
 )
-_SAYS_KEY_REFUSED = re.compile(
-    r"(answered|code:?) 401\b|\bUnauthorized\b|AuthenticationError:|Unauthenticated:"
-)
 
 QUOTES_NO_CASE: frozenset[Cause | None] = frozenset({"secret", "cancelled", "shard"})
 """Causes whose messages are safe to show under `details: none`."""
@@ -81,8 +76,8 @@ UNSETTLED: dict[str | None, tuple[str, str]] = {
 }
 
 
-def explain(cause: Cause | None, message: str | None) -> tuple[str, str]:
-    """What happened, and what to do next. It quotes nothing of the message."""
-    summary = (message or "")[:500].partition("\n")[0]
-    refused = cause == "unavailable" and _SAYS_KEY_REFUSED.search(summary)
-    return _KEY_REFUSED if refused else UNGRADED[cause]
+def explain(fault: Fault | None) -> tuple[str, str]:
+    """What happened, and what to do next."""
+    if fault and fault.evidence == "key_refused":
+        return _KEY_REFUSED
+    return UNGRADED[fault.cause if fault else None]

@@ -13,8 +13,8 @@ from typing import Any
 
 from fairgate.model.run import ToolCall
 from fairgate.model.values import MISSING, as_text, fingerprint, same, shorten
-from fairgate.render.figures import counted
-from fairgate.render.text import one_line
+from fairgate.render.escaping import one_line
+from fairgate.render.numbers import counted
 
 WIDTH = 96
 _WINDOW = 120

@@ -5,23 +5,23 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairgate.model.report import Report, SuiteResult
 from fairgate.render.causes import UNSETTLED
-from fairgate.render.findings import Found
+from fairgate.render.escaping import TEXT, excerpt, visible
+from fairgate.render.grouping import CaseView
 from fairgate.render.notices import shortfall
-from fairgate.render.text import TEXT, excerpt, visible
-from fairgate.render.words import Words
+from fairgate.render.summary import Summary
 
 
 def junit(report: Report) -> str:
-    words = Words(report, TEXT)
+    summary = Summary(report, TEXT)
     root = _element(None, "testsuites", name="fairgate", time=f"{report.duration_s:.3f}")
     for suite in report.suites:
-        _suite(root, words, suite)
+        _suite(root, summary, suite)
     _count(root)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(root: Element, words: Words, suite: SuiteResult) -> None:
+def _suite(root: Element, summary: Summary, suite: SuiteResult) -> None:
     parent = _element(root, "testsuite", name=suite.name)
     for case in suite.cases:
         seconds = sum(trial.latency_ms or 0 for trial in case.trials) / 1000
@@ -30,7 +30,7 @@ def _suite(root: Element, words: Words, suite: SuiteResult) -> None:
         if case.source:
             test.attrib |= {"file": visible(case.source.path), "line": str(case.source.line)}
         if case.outcome != "pass":
-            _explain(test, words, Found(suite, case))
+            _explain(test, summary, CaseView(suite, case))
     for each in suite.requirements:
         test = _element(parent, "testcase", classname=suite.name, name=f"require: {each.name}")
         if each.outcome != "pass":
@@ -39,25 +39,25 @@ def _suite(root: Element, words: Words, suite: SuiteResult) -> None:
             )
     if suite.under_min_graded:
         test = _element(parent, "testcase", classname=suite.name, name="min_graded")
-        _element(test, "error", message=shortfall(words, suite))
+        _element(test, "error", message=shortfall(summary, suite))
     _count(parent)
 
 
-def _explain(test: Element, words: Words, found: Found) -> None:
-    case = found.case
+def _explain(test: Element, summary: Summary, view: CaseView) -> None:
+    case = view.case
     if case.outcome == "ungraded":
-        result = _element(test, "skipped", message=f"Not graded: {found.explanation[0]}")
-        text = found.message
+        result = _element(test, "skipped", message=f"Not graded: {view.explanation[0]}")
+        text = view.message
     else:
-        message = "; ".join(words.reasons(found))
+        message = "; ".join(summary.reasons(view))
         if case.blocking:
             result = _element(test, "failure", message=message)
         else:
             label = "Not judged" if case.unsettled else "Does not block"
-            why = UNSETTLED[case.unsettled][0] if case.unsettled else words.standing(found)
+            why = UNSETTLED[case.unsettled][0] if case.unsettled else summary.status(view)
             result = _element(test, "skipped", message=f"{label} ({why}): {message}")
-        feedback = [] if found.private else [f"{f.name}: {f.feedback}" for f in found.failures]
-        text = "\n".join([f"{found.label} {words.standing(found)}", *feedback])
+        feedback = [] if view.private else [f"{f.name}: {f.feedback}" for f in view.failures]
+        text = "\n".join([f"{view.label} {summary.status(view)}", *feedback])
     result.text = text and excerpt(text, 200, 10_000)
 
 

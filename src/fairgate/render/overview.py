@@ -4,10 +4,11 @@ from collections import Counter
 from itertools import islice
 
 from fairgate.model.report import Change, SuiteResult
-from fairgate.render import edits, figures
-from fairgate.render.figures import count, out_of, percent, points, points_between, relative
-from fairgate.render.findings import has_dropped
-from fairgate.render.words import Words
+from fairgate.render import numbers
+from fairgate.render.grouping import has_dropped
+from fairgate.render.notices import count_changes
+from fairgate.render.numbers import count, out_of, percent, points, points_between, relative
+from fairgate.render.summary import Summary
 
 _TREND_POINTS = 20
 _SUITES_IN_BRIEF = 3
@@ -21,14 +22,14 @@ _CHANGES: dict[Change, str] = {
 }
 
 
-def table(words: Words, most: int) -> list[list[str]]:
+def table(summary: Summary, most: int) -> list[list[str]]:
     """A heading and a row for each suite, failing ones first, without empty columns."""
-    if not words.report.counts.graded:
+    if not summary.report.counts.graded:
         return []
     order = {"fail": 0, "ungraded": 1}
-    suites = sorted(words.report.suites, key=lambda suite: order.get(suite.verdict, 2))[:most]
-    heading = ["Suite", "Passed", f"Against {words.base}", "Not graded"]
-    rows = [[words.voice.name(suite.name), *_cells(suite)] for suite in suites]
+    suites = sorted(summary.report.suites, key=lambda suite: order.get(suite.verdict, 2))[:most]
+    heading = ["Suite", "Passed", f"Against {summary.base}", "Not graded"]
+    rows = [[summary.markup.name(suite.name), *_cells(suite)] for suite in suites]
     columns = zip([*heading, "Median time", "Tokens", "Cost"], *rows, strict=True)
     return [list(row) for row in zip(*(c for c in columns if any(c[1:])), strict=True)]
 
@@ -56,34 +57,34 @@ def _spending(suite: SuiteResult) -> tuple[str, str, str]:
     tokens, cost = (usage.tokens, usage.cost) if usage else (None, None)
     slower = relative(suite.latency_change, _NOTICEABLE_MS)
     return (
-        "" if time is None else figures.milliseconds(time) + slower,
-        "" if tokens is None else figures.tokens(tokens) + relative(suite.tokens_change),
-        "" if cost is None else figures.cost(cost) + relative(suite.cost_change),
+        "" if time is None else numbers.milliseconds(time) + slower,
+        "" if tokens is None else numbers.tokens(tokens) + relative(suite.tokens_change),
+        "" if cost is None else numbers.cost(cost) + relative(suite.cost_change),
     )
 
 
-def in_brief(words: Words) -> str:
+def in_brief(summary: Summary) -> str:
     """Stands for the table when every case passes and there is nothing to list."""
-    report = words.report
+    report = summary.report
     unchanged = not report.eval_changes and all(c.change == "same" for _, c in report.cases())
     parts = [
-        f"No change against {words.base}" if report.baseline and unchanged else "",
-        edits.tally(each for each in report.eval_changes if not each.needs_review),
+        f"No change against {summary.base}" if report.baseline and unchanged else "",
+        count_changes(each for each in report.eval_changes if not each.needs_review),
     ]
     for suite in report.suites[:_SUITES_IN_BRIEF]:
         spent = zip(("median {}", "tokens {}", "cost {}"), _spending(suite), strict=True)
         said = ", ".join(label.format(amount) for label, amount in spent if amount)
         if said and len(report.suites) > 1:
-            said = f"{words.voice.name(suite.name)} {said}"
+            said = f"{summary.markup.name(suite.name)} {said}"
         parts.append(said)
-    text = " · ".join(filter(None, [*parts, trend(words)]))
+    text = " · ".join(filter(None, [*parts, trend(summary)]))
     return text[:1].upper() + text[1:]
 
 
-def rates(words: Words, most: int) -> list[str]:
+def rates(summary: Summary, most: int) -> list[str]:
     """For suites with repeated trials: the pass rate's change, its interval, and pass^k."""
-    said_of = ((suite, _rates_of(suite)) for suite in words.report.suites)
-    lines = (f"{words.voice.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
+    said_of = ((suite, _rates_of(suite)) for suite in summary.report.suites)
+    lines = (f"{summary.markup.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
     return list(islice(lines, most))
 
 
@@ -101,11 +102,11 @@ def _rates_of(suite: SuiteResult) -> list[str]:
     return parts
 
 
-def trend(words: Words) -> str:
-    shares = [point.pass_rate for point in words.report.trend[-_TREND_POINTS:]]
+def trend(summary: Summary) -> str:
+    shares = [point.pass_rate for point in summary.report.trend[-_TREND_POINTS:]]
     if len(shares) < 2:
         return ""
-    runs = f"last {len(shares)} runs on {words.branch}"
+    runs = f"last {len(shares)} runs on {summary.branch}"
     if len(set(shares)) == 1:
         return f"{runs}: steady at {percent(shares[0])}"
-    return f"{runs}: {figures.sparkline(shares)} {percent(shares[0])} → {percent(shares[-1])}"
+    return f"{runs}: {numbers.sparkline(shares)} {percent(shares[0])} → {percent(shares[-1])}"

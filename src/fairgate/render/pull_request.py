@@ -1,25 +1,37 @@
-"""The comment, which is also the check's summary and the job's."""
+"""What a pull request shows: the comment, and the check run's title and annotations."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
+from typing import Literal
 from urllib.parse import quote
 
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.model.values import as_text
-from fairgate.render import edits, figures, overview
-from fairgate.render.evidence import Exhibit, command, exhibits, is_real
-from fairgate.render.figures import count, counted, some
-from fairgate.render.findings import Found, by_reason
-from fairgate.render.markdown import MARKDOWN, cell, code, fence
-from fairgate.render.notices import Notice, eval_changes, gaps, notices
-from fairgate.render.template import fill
-from fairgate.render.text import excerpt
-from fairgate.render.words import Words
+from fairgate.render import numbers, overview
+from fairgate.render.escaping import MARKDOWN, TEXT, cell, code, excerpt, fence, one_line, plain
+from fairgate.render.grouping import CaseView, by_reason
+from fairgate.render.notices import (
+    Notice,
+    count_changes,
+    eval_changes,
+    notices,
+    requirements,
+    ungraded_notices,
+)
+from fairgate.render.numbers import count, counted, some
+from fairgate.render.snippets import Snippet, command, is_in_repository, snippets
+from fairgate.render.summary import Summary
 
-_BYTES_PER_CARD = 2500
+MOST_ANNOTATIONS = 50
+"""As many as GitHub takes in one request."""
+
+Level = Literal["notice", "warning", "failure"]
+
+_BYTES_PER_CASE = 2500
 _OPEN_GROUPS = 5
 _OPEN_LINES = 5
 _OPEN_ITEMS = 10
@@ -39,23 +51,12 @@ class Links:
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
-    """One case, with what shows why it failed."""
-
-    lines: Sequence[str]
-    exhibits: Sequence[Exhibit]
-    folded_exhibits: Sequence[Exhibit]
-    command: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    """Shown in place, or folded under its summary."""
-
-    summary: str = ""
-    parts: Sequence["Card | Section"] = ()
-    items: Sequence[str] = ()
-    folded: bool = True
+class Annotation:
+    path: str
+    line: int
+    level: Level
+    title: str
+    message: str
 
 
 def comment(
@@ -66,14 +67,18 @@ def comment(
     claimed_by_fork: bool = False,
 ) -> str:
     """Markdown of at most `limit` bytes. Lists shrink until it fits, each saying what it omits."""
-    words = Words(report, MARKDOWN)
-    room = max(limit // _BYTES_PER_CARD, 1)
+    summary = Summary(report, MARKDOWN)
+    room = max(limit // _BYTES_PER_CASE, 1)
     while room:
-        text = _Comment(words, links, room, claimed_by_fork).render()
+        text = _Comment(summary, links, room, claimed_by_fork).render()
         if len(text.encode()) <= limit:
             return text
         room //= 2
-    lines = [_heading(words, claimed_by_fork), "The rest is too long to show here.", words.byline()]
+    lines = [
+        _heading(summary, claimed_by_fork),
+        "The rest is too long to show here.",
+        summary.subtitle(),
+    ]
     while len((text := "\n\n".join(lines)).encode()) > limit:
         lines.pop()
     return text
@@ -101,165 +106,195 @@ def has_news(report: Report) -> bool:
     )
 
 
-def _heading(words: Words, claimed_by_fork: bool) -> str:
+def _heading(summary: Summary, claimed_by_fork: bool) -> str:
     if claimed_by_fork:
-        return f"### ❔ The fork claims: {words.headline.text}"
-    return f"### {words.headline.icon} {words.headline.text}"
+        return f"### ❔ The fork claims: {summary.headline.text}"
+    return f"### {summary.headline.icon} {summary.headline.text}"
 
 
-def _as_summary(markdown: str) -> str:
-    """`<summary>` holds HTML, so the code spans of one of our sentences are converted."""
-
-    def element(span: re.Match[str]) -> str:
-        return f"<code>{escape(span[2].strip())}</code>"
-
-    return _CODE_SPAN.sub(element, markdown)
+def _blocks(*blocks: str) -> str:
+    return "\n\n".join(filter(None, blocks))
 
 
-def _exhibits(shown: Sequence[Exhibit]) -> str:
+def _bullets(items: Sequence[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _folded(label: str, *blocks: str) -> str:
+    # `<summary>` holds HTML, so code spans are converted.
+    label = _CODE_SPAN.sub(lambda span: f"<code>{escape(span[2].strip())}</code>", label)
+    return _blocks(f"<details><summary>{label}</summary>", *blocks, "</details>")
+
+
+def _section(label: str, *blocks: str, folded: bool = False) -> str:
+    return _folded(label, *blocks) if folded else _blocks(label and f"#### {label}", *blocks)
+
+
+def _alert(notice: Notice) -> str:
+    lines = [f"[!{notice.level.upper()}]", notice.text, *(f"- {item}" for item in notice.items)]
+    return "\n".join(f"> {line}" for line in lines)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    heading, *body = (f"| {' | '.join(map(cell, row))} |" for row in rows)
+    rule = "".join("---|" if name.startswith(("Suite", "Against")) else "--:|" for name in rows[0])
+    return "\n".join([heading, f"|{rule}", *body])
+
+
+def _snippets(shown: Sequence[Snippet]) -> str:
     return "\n\n".join(
         f"<sub>{each.caption}</sub>\n{fence(each.text, 'diff' if each.sides else 'text')}"
         for each in shown
     )
 
 
-def _subjects(shown: Sequence[Exhibit]) -> str:
+def _subjects(shown: Sequence[Snippet]) -> str:
     text = " and ".join(dict.fromkeys(each.subject for each in shown)).capitalize()
     return f"{text}, against the base" if all(each.against_base for each in shown) else text
 
 
 class _Comment:
-    def __init__(self, words: Words, links: Links | None, room: int, claimed_by_fork: bool) -> None:
-        """There is room for so many cards, and for twice as many items in each list."""
-        self.words = words
-        self.report = words.report
+    def __init__(
+        self, summary: Summary, links: Links | None, room: int, claimed_by_fork: bool
+    ) -> None:
+        """`room` cases are shown in full, and each list holds twice as many items."""
+        self.summary = summary
+        self.report = summary.report
         self.links = links
         self.claimed_by_fork = claimed_by_fork
         self.room = room
-        self.cards_left = room
+        self.cases_left = room
         self.most = 2 * room
 
     def render(self) -> str:
-        words, report = self.words, self.report
-        alerts = [_UNVERIFIED] * self.claimed_by_fork + notices(words, min(self.most, _OPEN_ITEMS))
+        summary, report = self.summary, self.report
+        in_view = min(self.most, _OPEN_ITEMS)
+        alerts = [_UNVERIFIED] * self.claimed_by_fork + notices(summary, in_view)
         sections = list(self._sections())
-        asides = words.asides(min(self.most, _OPEN_ITEMS))
         clean = report.counts.passed == report.counts.total and not sections
-        top = f"{_heading(words, self.claimed_by_fork)}\n{self._byline(clean)}\n"
-        if clean and not (alerts or asides):
-            return top  # The usual case, which is spared the loading of Jinja2.
-        if not clean and (minor := eval_changes(words, self.most, review=False)):
-            tally = edits.tally(each for each in report.eval_changes if not each.needs_review)
-            sections.append(Section(f"Changes to the evals: {tally}", items=minor))
-        table = [] if clean else overview.table(words, self.most)
-        return top + fill(
-            "comment.md.j2",
-            notices=alerts,
-            table=[list(map(cell, row)) for row in table],
-            suites_left_out=table and len(report.suites) + 1 - len(table),
-            rates=[] if clean else overview.rates(words, self.most),
-            sections=sections,
-            asides=asides,
-            trend="" if clean else overview.trend(words),
-            show=_exhibits,
-            subjects=_subjects,
-            as_summary=_as_summary,
-        )
+        blocks = [f"{_heading(summary, self.claimed_by_fork)}\n{self._subtitle(clean)}"]
+        blocks += map(_alert, alerts)
+        if not clean:
+            blocks += [*self._overview(), *sections, self._minor_eval_changes()]
+        blocks += [f"Note: {note}" for note in summary.notes(in_view)]
+        if not clean and (trend := overview.trend(summary)):
+            blocks.append(f"<sub>Pass rate, {trend}</sub>")
+        return _blocks(*blocks) + "\n"
 
-    def _byline(self, clean: bool) -> str:
+    def _overview(self) -> Iterator[str]:
+        if rows := overview.table(self.summary, self.most):
+            yield _table(rows)
+            if left_out := len(self.report.suites) + 1 - len(rows):
+                yield f"Suites not shown: {left_out}."
+        yield "  \n".join(overview.rates(self.summary, self.most))
+
+    def _minor_eval_changes(self) -> str:
+        items = eval_changes(self.summary, self.most, review=False)
+        counts = count_changes(each for each in self.report.eval_changes if not each.needs_review)
+        return _folded(f"Changes to the evals: {counts}", _bullets(items)) if items else ""
+
+    def _subtitle(self, clean: bool) -> str:
         run_url = self.links and self.links.run_url
-        lines = [self.words.byline(), f"[run]({quote(run_url, ':/%?=&')})" if run_url else ""]
+        lines = [self.summary.subtitle(), f"[run]({quote(run_url, ':/%?=&')})" if run_url else ""]
         lines = [" · ".join(filter(None, lines))]
         if self.report.verdict == "skipped":
             lines.append("No file under `paths` and no eval differs from the baseline's commit.")
         elif clean:
-            lines.append(overview.in_brief(self.words))
+            lines.append(overview.in_brief(self.summary))
         return "  \n".join(filter(None, lines))
 
-    def _sections(self) -> Iterator[Section]:
-        words, findings, most = self.words, self.words.findings, self.most
-        if findings.blocking:
-            yield self._failures("", findings.blocking, folded=False)
-        if findings.fallen:
-            yield self._example(f"{words.fallen()}. The largest fall:", findings.fallen, 2)
-        if findings.inherited:
-            also = counted(len(findings.inherited), "case also fails", "cases also fail")
-            folded = bool(findings.blocking) or not words.gating
-            yield self._failures(f"{also} on {words.base}" * folded, findings.inherited, folded)
+    def _sections(self) -> Iterator[str]:
+        summary, lists, most = self.summary, self.summary.lists, self.most
+        if lists.blocking:
+            yield self._failures("", lists.blocking, folded=False)
+        if lists.dropped:
+            yield self._example(f"{summary.dropped()}. The largest fall:", lists.dropped, 2)
+        if lists.also_on_base:
+            also = counted(len(lists.also_on_base), "case also fails", "cases also fail")
+            folded = bool(lists.blocking) or not summary.gating
+            yield self._failures(f"{also} on {summary.base}" * folded, lists.also_on_base, folded)
         decisive = self.report.verdict == "ungraded"
-        for gap in gaps(words, min(most, _OPEN_ITEMS) if decisive else most):
-            more = ["The job's log has the end of what it printed."] if gap.printed else []
-            yield Section(gap.text, items=[*gap.items, *more], folded=not decisive)
-        if findings.excused:
-            yield Section(words.excused(), items=words.listed(findings.excused, most))
-        if findings.varied:
-            yield Section(words.varied(), items=words.listed(findings.varied, most))
-        if fixed := findings.fixed:
-            names = words.names(fixed, _NAMES_IN_SUMMARY)
+        for notice in ungraded_notices(summary, min(most, _OPEN_ITEMS) if decisive else most):
+            more = ["The job's log has the end of what it printed."] if notice.printed else []
+            yield _section(notice.text, _bullets([*notice.items, *more]), folded=not decisive)
+        if lists.not_blocking:
+            yield _folded(
+                summary.not_blocking(), _bullets(summary.listed(lists.not_blocking, most))
+            )
+        if lists.varied:
+            yield _folded(summary.varied(), _bullets(summary.listed(lists.varied, most)))
+        if fixed := lists.fixed:
+            names = summary.names(fixed, _NAMES_IN_SUMMARY)
             yield self._cases(f"{count(len(fixed))} fixed: {names}", fixed, _NAMES_IN_SUMMARY)
-        if cases := findings.advisory:
-            lines = some(map(words.advisory_change, cases), len(cases), most)
-            yield Section(words.advisory_changes(), items=lines)
-        if cases := findings.advisory_failing:
-            lines = some(map(words.advisory_failure, cases), len(cases), most)
-            yield Section(words.advisory_failures(), items=lines)
+        if cases := lists.advisory:
+            lines = some(map(summary.advisory_change, cases), len(cases), most)
+            yield _folded(summary.advisory_changes(), _bullets(lines))
+        if cases := lists.advisory_failing:
+            lines = some(map(summary.advisory_failure, cases), len(cases), most)
+            yield _folded(summary.advisory_failures(), _bullets(lines))
 
-    def _failures(self, summary: str, cases: Sequence[Found], folded: bool) -> Section:
+    def _failures(self, label: str, cases: Sequence[CaseView], folded: bool) -> str:
         groups = by_reason(cases)
-        shown = groups[: max(self.cards_left, 0)]
-        spare = min((self.cards_left - len(shown)) // max(len(shown), 1), self.room // 8)
+        shown = groups[: max(self.cases_left, 0)]
+        spare = min((self.cases_left - len(shown)) // max(len(shown), 1), self.room // 8)
         open_lines = _OPEN_LINES * (2 if len(groups) == 1 else 1)
         # Under a group's heading, a case with none of its own would seem to belong to it.
         headed = any(len(group) > 1 for group in shown)
         parts = [
-            self._example(self.words.group(group), group, spare, open_lines)
+            self._example(self.summary.group(group), group, spare, open_lines)
             if headed
-            else self._card(group[0], open_lines)
+            else self._case(group[0], open_lines)
             for group in shown
         ]
-        rest = [found for group in groups[len(shown) :] for found in group]
-        items = self.words.listed(rest, self.most)
+        rest = [view for group in groups[len(shown) :] for view in group]
+        items = _bullets(self.summary.listed(rest, self.most))
         if not folded and (len(parts) > _OPEN_GROUPS or rest):
             hidden = sum(map(len, groups[min(len(shown), _OPEN_GROUPS) :]))
-            more = Section(counted(hidden, "more failing case"), parts[_OPEN_GROUPS:], items)
-            parts, items = [*parts[:_OPEN_GROUPS], more], []
-        return Section(summary, parts, items, folded)
+            more = _folded(counted(hidden, "more failing case"), *parts[_OPEN_GROUPS:], items)
+            parts, items = [*parts[:_OPEN_GROUPS], more], ""
+        return _section(label, *parts, items, folded=folded)
 
     def _example(
-        self, heading: str, cases: Sequence[Found], spare: int, open_lines: int = _OPEN_LINES
-    ) -> Section:
+        self, heading: str, cases: Sequence[CaseView], spare: int, open_lines: int = _OPEN_LINES
+    ) -> str:
         """The first case stands for the others, `spare` of which are given in full when opened."""
         first, *others = cases
-        parts: list[Card | Section] = [self._card(first, open_lines)]
+        parts = [self._case(first, open_lines)]
         if others:
             rest = "case" if len(others) == 1 else counted(len(others), "case")
             parts.append(self._cases(f"The other {rest}", others, spare))
-        return Section(heading, parts, folded=False)
+        return _section(heading, *parts)
 
-    def _cases(self, summary: str, cases: Sequence[Found], in_full: int) -> Section:
-        in_full = max(min(in_full, self.cards_left), 0)
-        cards = [self._card(found) for found in cases[:in_full]]
-        return Section(summary, cards, self.words.listed(cases[in_full:], self.most))
+    def _cases(self, label: str, cases: Sequence[CaseView], in_full: int) -> str:
+        in_full = max(min(in_full, self.cases_left), 0)
+        shown = [self._case(view) for view in cases[:in_full]]
+        return _folded(label, *shown, _bullets(self.summary.listed(cases[in_full:], self.most)))
 
-    def _card(self, found: Found, open_lines: int = _OPEN_LINES) -> Card:
-        """The most telling exhibit is in view, and the others too if all fit in `open_lines`."""
-        self.cards_left -= 1
-        place = self._place(found.case.source)
-        lines = [f"**{code(found.label)}** {self.words.standing(found)}{place}"]
-        lines += self.words.reasons(found)
-        if not found.private and found.case.input is not None:
-            lines.append(f"Input: {code(as_text(found.case.input), 200)}")
-        shown = [] if found.private else exhibits(found)
+    def _case(self, view: CaseView, open_lines: int = _OPEN_LINES) -> str:
+        """The most telling snippet is in view, and the others too if all fit in `open_lines`."""
+        self.cases_left -= 1
+        place = self._place(view.case.source)
+        lines = [f"**{code(view.label)}** {self.summary.status(view)}{place}"]
+        lines += self.summary.reasons(view)
+        if not view.private and view.case.input is not None:
+            lines.append(f"Input: {code(as_text(view.case.input), 200)}")
+        shown = [] if view.private else snippets(view)
         fit = sum(each.text.count("\n") + 1 for each in shown) <= open_lines
         in_view = len(shown) if fit else 1
-        again = command(self.report, found) if found.case.outcome == "fail" else None
-        return Card(lines, shown[:in_view], shown[in_view:], again and code(again, len(again)))
+        again = command(self.report, view) if view.case.outcome == "fail" else None
+        rest = shown[in_view:]
+        return _blocks(
+            "  \n".join(lines),
+            _snippets(shown[:in_view]),
+            _folded(_subjects(rest), _snippets(rest)) if rest else "",
+            code(again, len(again)) if again else "",
+        )
 
     def _place(self, source: Source | None) -> str:
-        if not source or not is_real(source):
+        if not source or not is_in_repository(source):
             return ""
         label = code(str(source), 120)
-        commit = figures.commit(self.report.commit) if self.report.evals_from == "head" else None
+        commit = numbers.commit(self.report.commit) if self.report.evals_from == "head" else None
         # A fork could name any commit, and so choose what a link of ours leads to.
         if not (self.links and commit) or self.claimed_by_fork:
             return f" ({label})"
@@ -268,3 +303,55 @@ class _Comment:
         return (
             f" ([{label}]({repository}/blob/{commit}/{quote(source.path)}?plain=1#L{source.line}))"
         )
+
+
+def title(report: Report) -> str:
+    return _title(Summary(report, TEXT))
+
+
+def _title(summary: Summary) -> str:
+    neutral = summary.gating and summary.report.conclusion == "neutral"
+    return plain(one_line(summary.headline.text + " (does not block)" * neutral, 200))
+
+
+def annotations(report: Report) -> list[Annotation]:
+    """Blocking cases first, regressions before the rest. Only a gating run has any."""
+    summary = Summary(report, TEXT)
+    if not summary.gating or report.verdict == "skipped":
+        return []
+    overall = list(islice(_about_the_run(summary), MOST_ANNOTATIONS // 5))
+    blocking = summary.lists.blocking + summary.lists.also_on_base
+    cases = [_about_case(summary, view) for view in blocking[: MOST_ANNOTATIONS - len(overall)]]
+    return cases + overall
+
+
+def _about_case(summary: Summary, view: CaseView) -> Annotation:
+    lines = [f"{TEXT.name(view.label)} {summary.status(view)}", *summary.reasons(view)]
+    if again := command(summary.report, view):
+        lines.append(again)
+    source = view.case.source or view.suite.source
+    return _annotation(summary.report, source, "failure", view.label, lines)
+
+
+def _about_the_run(summary: Summary) -> Iterator[Annotation]:
+    report = summary.report
+    if report.verdict == "ungraded":
+        blocks = report.conclusion == "action_required"
+        lines = [_title(summary), *(notice.text for notice in ungraded_notices(summary, 1))]
+        lines += requirements(summary, "ungraded")[:3]
+        yield _annotation(report, None, "failure" if blocks else "warning", "Not graded", lines)
+    for suite in report.suites:
+        for each in suite.requirements:
+            if each.outcome == "fail":
+                heading = f"{suite.name}: {each.name}"
+                yield _annotation(report, suite.source, "failure", heading, [each.feedback])
+
+
+def _annotation(
+    report: Report, source: Source | None, level: Level, heading: str, lines: list[str]
+) -> Annotation:
+    places = [source, Source(report.manifest or ""), Source("fairgate.yml")]
+    place = next(place for place in places if place and is_in_repository(place))
+    message = plain(excerpt("\n".join(lines), 20, 3500)) or "failed"
+    # GitHub takes 255 for a title, and whether it counts bytes is not documented.
+    return Annotation(place.path, place.line, level, plain(one_line(heading, 60)), message)

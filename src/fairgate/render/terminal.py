@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from fairgate.model.record import Record, TrendPoint, Unstable
 from fairgate.model.report import CaseResult, Matchup, Report, SuiteResult
 from fairgate.model.results import Trial
 from fairgate.model.values import as_text
-from fairgate.render import figures, overview
+from fairgate.render import numbers, overview
 from fairgate.render.causes import explain
 from fairgate.render.diff import call_line
-from fairgate.render.evidence import Exhibit, command, exhibits
-from fairgate.render.figures import count, counted
-from fairgate.render.findings import Found, by_reason
-from fairgate.render.notices import Notice, gaps, notices
-from fairgate.render.text import TEXT, one_line, plain
-from fairgate.render.words import Words
+from fairgate.render.escaping import TEXT, one_line, plain
+from fairgate.render.grouping import CaseView, by_reason
+from fairgate.render.notices import Notice, notices, ungraded_notices
+from fairgate.render.numbers import count, counted, out_of, percent, points_between, sparkline
+from fairgate.render.snippets import Snippet, command, snippets
+from fairgate.render.summary import Summary
 
 _MOST = 10
 _NAMES = 5
@@ -29,20 +30,20 @@ Line = str | tuple[str, str]
 
 
 def terminal_summary(report: Report, *, color: bool = False) -> str:
-    return _joined(_summary(Words(report, TEXT)), color)
+    return _joined(_summary_lines(Summary(report, TEXT)), color)
 
 
 def case_in_full(suite: SuiteResult, case: CaseResult, *, color: bool = False) -> str:
     """Everything about one case. It was asked for by name, so `details: none` does not apply."""
-    return _joined(_in_full(Found(suite, case)), color)
+    return _joined(_in_full(CaseView(suite, case)), color)
 
 
 def progress_line(suite_name: str, case_id: str, trial: Trial) -> str:
     """It quotes nothing from the run, so that it is safe under `details: none`."""
     failed = [each.name for each in trial.assertions if each.required and each.outcome == "fail"]
     ungraded = trial.outcome == "ungraded"
-    why = explain(trial.cause, trial.message)[0] if ungraded else ", ".join(failed)
-    time = "" if trial.latency_ms is None else f" ({figures.milliseconds(trial.latency_ms)})"
+    why = explain(trial.fault)[0] if ungraded else ", ".join(failed)
+    time = "" if trial.latency_ms is None else f" ({numbers.milliseconds(trial.latency_ms)})"
     return plain(one_line(f"{trial.outcome:<8} {suite_name}/{case_id}{time}{why and ': ' + why}"))
 
 
@@ -70,7 +71,7 @@ def matchups(pairs: Sequence[Matchup], name_a: str, name_b: str) -> str:
 def _side(case: CaseResult | None) -> str:
     if not case:
         return "absent"
-    return case.outcome + ("" if case.score is None else f" {figures.score(case.score)}")
+    return case.outcome + ("" if case.score is None else f" {numbers.score(case.score)}")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -88,36 +89,36 @@ def _joined(lines: Iterable[Line], color: bool) -> str:
     return "\n".join(map(shown, lines))
 
 
-def _summary(words: Words) -> Iterator[Line]:
-    report, findings = words.report, words.findings
-    label = f"{report.verdict.upper()}  " if words.gating and report.verdict != "skipped" else ""
-    yield words.headline.tone, label + words.headline.text
-    yield "quiet", words.byline()
+def _summary_lines(summary: Summary) -> Iterator[Line]:
+    report, lists = summary.report, summary.lists
+    label = f"{report.verdict.upper()}  " if summary.gating and report.verdict != "skipped" else ""
+    yield summary.headline.tone, label + summary.headline.text
+    yield "quiet", summary.subtitle()
     if report.verdict == "skipped":
         return
-    for notice in notices(words, _MOST):
+    for notice in notices(summary, _MOST):
         yield from _notice(notice)
-    if table := overview.table(words, len(report.suites)):
-        yield from ["", *aligned(table), *overview.rates(words, _MOST)]
-    if findings.fallen:
-        heading = f"{words.fallen()}. The largest falls:"
-        yield from _notice(Notice("caution", heading, words.listed(findings.fallen, _NAMES)))
-    groups = by_reason(findings.blocking) + by_reason(findings.inherited)
+    if table := overview.table(summary, len(report.suites)):
+        yield from ["", *aligned(table), *overview.rates(summary, _MOST)]
+    if lists.dropped:
+        heading = f"{summary.dropped()}. The largest falls:"
+        yield from _notice(Notice("caution", heading, summary.listed(lists.dropped, _NAMES)))
+    groups = by_reason(lists.blocking) + by_reason(lists.also_on_base)
     for group in groups[:_MOST]:
-        yield from _failure(words, group)
-    if rest := [found for group in groups[_MOST:] for found in group]:
-        yield from ["", f"{counted(len(rest), 'more failing case')}: {words.names(rest, _MOST)}"]
-    for gap in gaps(words, _NAMES):
-        yield from _notice(gap)
+        yield from _failure(summary, group)
+    if rest := [view for group in groups[_MOST:] for view in group]:
+        yield from ["", f"{counted(len(rest), 'more failing case')}: {summary.names(rest, _MOST)}"]
+    for notice in ungraded_notices(summary, _NAMES):
+        yield from _notice(notice)
     others = [
-        (words.excused(), findings.excused),
-        (words.varied(), findings.varied),
-        (f"{count(len(findings.fixed))} fixed", findings.fixed),
-        (words.advisory_changes(), findings.advisory),
-        (words.advisory_failures(), findings.advisory_failing),
+        (summary.not_blocking(), lists.not_blocking),
+        (summary.varied(), lists.varied),
+        (f"{count(len(lists.fixed))} fixed", lists.fixed),
+        (summary.advisory_changes(), lists.advisory),
+        (summary.advisory_failures(), lists.advisory_failing),
     ]
-    closing = [f"{what}: {words.names(cases, _NAMES)}" for what, cases in others if cases]
-    closing += [f"Note: {aside}" for aside in words.asides(_MOST)]
+    closing = [f"{what}: {summary.names(cases, _NAMES)}" for what, cases in others if cases]
+    closing += [f"Note: {aside}" for aside in summary.notes(_MOST)]
     yield from ["", *closing] if closing else []
 
 
@@ -126,49 +127,49 @@ def _notice(notice: Notice) -> Iterator[Line]:
     yield from _spaced(style, notice.text)
     yield from (f"  {item}" for item in notice.items)
     if lines := notice.printed.splitlines()[-_PRINTED_LINES:]:
-        yield from _exhibits([Exhibit("It printed", "\n".join(map(one_line, lines)))])
+        yield from _snippets([Snippet("It printed", "\n".join(map(one_line, lines)))])
 
 
-def _failure(words: Words, cases: Sequence[Found]) -> Iterator[Line]:
-    found = cases[0]
+def _failure(summary: Summary, cases: Sequence[CaseView]) -> Iterator[Line]:
+    view = cases[0]
     yield ""
     if len(cases) > 1:
-        yield "bad", f"{words.group(cases)}: {words.names(cases, _NAMES)}"
-    place = f" ({one_line(str(found.case.source))})" if found.case.source else ""
-    yield "bad", f"{TEXT.name(found.label)} {words.standing(found)}{place}"
-    yield from (f"  {line}" for line in words.reasons(found))
-    if (asked := words.report.selection) and found.label in asked.cases:
+        yield "bad", f"{summary.group(cases)}: {summary.names(cases, _NAMES)}"
+    place = f" ({one_line(str(view.case.source))})" if view.case.source else ""
+    yield "bad", f"{TEXT.name(view.label)} {summary.status(view)}{place}"
+    yield from (f"  {line}" for line in summary.reasons(view))
+    if (asked := summary.report.selection) and view.label in asked.cases:
         return  # It is about to be shown in full.
-    if not found.private and not (found.inherited and words.findings.blocking):
-        yield from _exhibits(exhibits(found)[: 2 if len(words.findings.blocking) == 1 else 1])
-    if again := command(words.report, found):
+    if not view.private and not (view.also_on_base and summary.lists.blocking):
+        yield from _snippets(snippets(view)[: 2 if len(summary.lists.blocking) == 1 else 1])
+    if again := command(summary.report, view):
         yield "quiet", f"  {again}"
 
 
-def _exhibits(shown: Iterable[Exhibit]) -> Iterator[Line]:
-    for exhibit in shown:
-        yield "quiet", f"  {exhibit.caption}"
-        for line in exhibit.text.split("\n"):
-            style = {"-": "bad", "+": "good"}.get(line[:1], "") if exhibit.sides else ""
+def _snippets(shown: Iterable[Snippet]) -> Iterator[Line]:
+    for snippet in shown:
+        yield "quiet", f"  {snippet.caption}"
+        for line in snippet.text.split("\n"):
+            style = {"-": "bad", "+": "good"}.get(line[:1], "") if snippet.sides else ""
             yield style, f"    {line}"
 
 
-def _in_full(found: Found) -> Iterator[Line]:
-    case = found.case
+def _in_full(view: CaseView) -> Iterator[Line]:
+    case = view.case
     place = f" ({case.source})" if case.source else ""
-    yield _TONES[case.outcome], one_line(f"{case.outcome.upper()}  {found.label}{place}")
+    yield _TONES[case.outcome], one_line(f"{case.outcome.upper()}  {view.label}{place}")
     yield from _block("Input", case.input)
     for number, trial in enumerate(case.trials, 1):
         if len(case.trials) > 1:
             yield from _spaced(_TONES[trial.outcome], f"Trial {number}: {trial.outcome}")
         yield from _trial(trial)
-    if diffs := [exhibit for exhibit in exhibits(found, 60) if exhibit.sides]:
-        yield from [*_spaced("strong", "Differences"), *_exhibits(diffs)]
+    if diffs := [snippet for snippet in snippets(view, 60) if snippet.sides]:
+        yield from [*_spaced("strong", "Differences"), *_snippets(diffs)]
 
 
 def _trial(trial: Trial) -> Iterator[Line]:
     if trial.outcome == "ungraded":
-        what, advice = explain(trial.cause, trial.message)
+        what, advice = explain(trial.fault)
         yield from _block(f"Not graded: {what}", f"{trial.message or ''}\n{advice}".strip())
     if trial.messages:
         yield from _block("Conversation", "\n".join(map(_message, trial.messages)))
@@ -197,10 +198,10 @@ def _trial(trial: Trial) -> Iterator[Line]:
 def _measures(trial: Trial) -> Iterator[str]:
     usage = trial.usage
     for label, amount, spell in (
-        ("time", trial.latency_ms, figures.milliseconds),
-        ("first token", trial.ttft_ms, figures.milliseconds),
-        ("tokens", usage.tokens if usage else None, figures.tokens),
-        ("cost", usage.cost if usage else None, figures.cost),
+        ("time", trial.latency_ms, numbers.milliseconds),
+        ("first token", trial.ttft_ms, numbers.milliseconds),
+        ("tokens", usage.tokens if usage else None, numbers.tokens),
+        ("cost", usage.cost if usage else None, numbers.cost),
     ):
         if amount is not None:
             yield f"{label} {spell(amount)}"
@@ -227,3 +228,56 @@ def _indented(text: str, depth: int) -> str:
 
 def _spaced(style: str, text: str) -> list[Line]:
     return ["", (style, text)]
+
+
+def history(records: Sequence[Record], unstable: Sequence[Unstable], branch: str | None) -> str:
+    """Records come newest first, and cases least stable first."""
+    where = TEXT.name(branch) if branch else "this branch"
+    if not records:
+        return plain(f"No baseline is recorded on {where} yet. `fairgate record` makes one.")
+    return plain("\n".join([*_pass_rates(records, where), "", *_least_stable(unstable)]))
+
+
+def _pass_rates(records: Sequence[Record], where: str) -> list[str]:
+    own = [_own_point(record) for record in records]
+    rates = [point.pass_rate for point in reversed(own) if point]
+    heading = f"Pass rate on {where}, over {counted(len(records), 'baseline')}"
+    if len(rates) > 1:
+        heading += f": {sparkline(rates)} {percent(rates[0])} → {percent(rates[-1])}"
+    rows = [["Commit", "Recorded (UTC)", "Pass rate", "Change", "Graded"]]
+    for record, point, before in zip(records, own, [*own[1:], None], strict=True):
+        moved = points_between(before.pass_rate, point.pass_rate) if point and before else "0"
+        rows.append(
+            [
+                TEXT.name(record.commit[:7]),
+                f"{record.recorded_at:%Y-%m-%d %H:%M}",
+                percent(point.pass_rate) if point else "–",
+                "" if moved == "0" else moved,
+                out_of(point.graded, point.total) if point else "none",
+            ]
+        )
+    return [heading, "", *aligned(rows)]
+
+
+def _own_point(record: Record) -> TrendPoint | None:
+    return next((each for each in record.trend[-1:] if each.commit == record.commit), None)
+
+
+def _least_stable(unstable: Sequence[Unstable]) -> list[str]:
+    if not unstable:
+        return ["No case both passed and failed."]
+    rows = [
+        [
+            TEXT.name(f"{case.suite}/{case.case_id}"),
+            out_of(case.passes, case.trials),
+            count(case.flips),
+        ]
+        for case in unstable[:_MOST]
+    ]
+    rest = len(unstable) - len(rows)
+    return [
+        "Least stable cases",
+        "",
+        *aligned([["Case", "Trials passed", "Flips"], *rows]),
+        *([f"and {count(rest)} more"] if rest else []),
+    ]

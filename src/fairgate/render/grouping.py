@@ -1,10 +1,10 @@
-"""A report's cases, sorted by what a reviewer needs to know about them."""
+"""A report's cases, sorted into those that block, vary, were not graded, and so on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-from fairgate.model.errors import Cause
+from fairgate.model.errors import Cause, Fault
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.results import AssertionResult, Trial
 from fairgate.model.run import Run
@@ -15,7 +15,9 @@ _MANY = 4
 
 
 @dataclass(slots=True)
-class Found:
+class CaseView:
+    """A case with its suite, and what the formats ask about it."""
+
     suite: SuiteResult
     case: CaseResult
 
@@ -44,7 +46,9 @@ class Found:
 
     @property
     def explanation(self) -> tuple[str, str]:
-        return explain(self.case.cause, self.case.message)
+        cause = self.case.cause
+        faults = (trial.fault for trial in self.case.trials if trial.cause == cause)
+        return explain(next(faults, cause and Fault(cause, "")))
 
     @property
     def failures(self) -> list[AssertionResult]:
@@ -80,7 +84,7 @@ class Found:
         return base.passes / base.trials - self.passes / trials
 
     @property
-    def inherited(self) -> bool:
+    def also_on_base(self) -> bool:
         """Whether everything that fails here fails on the base too."""
         base = self.case.base
         if not base or self.case.change not in ("same", "flaky"):
@@ -90,104 +94,104 @@ class Found:
     @property
     def as_before(self) -> bool:
         """Whether the base always failed in this way, so that its run shows nothing better."""
-        return self.case.change == "same" and self.case.outcome == "fail" and self.inherited
+        return self.case.change == "same" and self.case.outcome == "fail" and self.also_on_base
 
 
 @dataclass(slots=True)
-class Findings:
-    blocking: list[Found] = field(default_factory=list)
+class CaseLists:
+    blocking: list[CaseView] = field(default_factory=list)
     """Blocking, and not known to fail on the base in the same way."""
-    inherited: list[Found] = field(default_factory=list)
+    also_on_base: list[CaseView] = field(default_factory=list)
     """Blocking, though the base has the same failures."""
-    unsettled: list[Found] = field(default_factory=list)
-    fallen: list[Found] = field(default_factory=list)
+    unsettled: list[CaseView] = field(default_factory=list)
+    dropped: list[CaseView] = field(default_factory=list)
     """What a suite's drop is made of, where no one case proves it. The largest fall is first."""
-    varied: list[Found] = field(default_factory=list)
-    excused: list[Found] = field(default_factory=list)
+    varied: list[CaseView] = field(default_factory=list)
+    not_blocking: list[CaseView] = field(default_factory=list)
     """Failing without blocking, and not as noise."""
-    ungraded: list[Found] = field(default_factory=list)
-    fixed: list[Found] = field(default_factory=list)
-    advisory: list[Found] = field(default_factory=list)
+    ungraded: list[CaseView] = field(default_factory=list)
+    fixed: list[CaseView] = field(default_factory=list)
+    advisory: list[CaseView] = field(default_factory=list)
     """With an advisory assertion that ends otherwise than on the base."""
-    advisory_failing: list[Found] = field(default_factory=list)
+    advisory_failing: list[CaseView] = field(default_factory=list)
     """With one that fails, and no such change."""
-    advisory_gaps: list[Cause | None] = field(default_factory=list)
+    advisory_ungraded: list[Cause | None] = field(default_factory=list)
     """A cause for each ungraded advisory result of a graded case."""
     carried: int = 0
 
     @classmethod
-    def of(cls, report: Report) -> "Findings":
-        findings = cls()
+    def of(cls, report: Report) -> "CaseLists":
+        lists = cls()
         for suite in report.suites:
             dropped = has_dropped(suite)
             for case in suite.cases:
-                found = Found(suite, case)
-                findings._add(found, dropped)
-                findings._add_advisory(found)
-        findings.fallen.sort(key=lambda found: -found.fall)
-        findings.blocking.sort(key=lambda found: found.case.change != "regressed")
-        return findings
+                view = CaseView(suite, case)
+                lists._add(view, dropped)
+                lists._add_advisory(view)
+        lists.dropped.sort(key=lambda view: -view.fall)
+        lists.blocking.sort(key=lambda view: view.case.change != "regressed")
+        return lists
 
-    def _add(self, found: Found, dropped: bool) -> None:
-        case = found.case
+    def _add(self, view: CaseView, dropped: bool) -> None:
+        case = view.case
         if case.blocking:
-            (self.inherited if found.inherited else self.blocking).append(found)
+            (self.also_on_base if view.also_on_base else self.blocking).append(view)
         elif case.outcome == "ungraded":
-            self.ungraded.append(found)
+            self.ungraded.append(view)
         elif case.unsettled:
-            self.unsettled.append(found)
+            self.unsettled.append(view)
         elif case.change == "flaky":
-            (self.fallen if dropped and found.fall > 0 else self.varied).append(found)
+            (self.dropped if dropped and view.fall > 0 else self.varied).append(view)
         elif case.outcome == "fail":
-            self.excused.append(found)
+            self.not_blocking.append(view)
         elif case.change == "fixed":
-            self.fixed.append(found)
+            self.fixed.append(view)
         self.carried += bool(case.base and case.base.carried_from)
 
-    def _add_advisory(self, found: Found) -> None:
-        case, failing = found.case, False
+    def _add_advisory(self, view: CaseView) -> None:
+        case, failing = view.case, False
         for trial in case.trials if case.outcome != "ungraded" else ():
             for result in trial.assertions:
                 if result.outcome == "fail" and not result.required:
                     failing = True
                 elif result.outcome == "ungraded" and not result.required:
-                    self.advisory_gaps.append(result.cause)
+                    self.advisory_ungraded.append(result.cause)
         if case.advisory_changes:
-            self.advisory.append(found)
+            self.advisory.append(view)
         elif failing:
-            self.advisory_failing.append(found)
+            self.advisory_failing.append(view)
 
 
 def has_dropped(suite: SuiteResult) -> bool:
     return any(each.name == "no_drop" and each.outcome == "fail" for each in suite.requirements)
 
 
-def grouped(cases: Iterable[Found], key: Callable[[Found], Hashable]) -> list[list[Found]]:
-    groups: defaultdict[Hashable, list[Found]] = defaultdict(list)
-    for found in cases:
-        groups[key(found)].append(found)
+def grouped(cases: Iterable[CaseView], key: Callable[[CaseView], Hashable]) -> list[list[CaseView]]:
+    groups: defaultdict[Hashable, list[CaseView]] = defaultdict(list)
+    for view in cases:
+        groups[key(view)].append(view)
     return list(groups.values())
 
 
-def by_reason(cases: Iterable[Found]) -> list[list[Found]]:
-    """Many cases that fail the same assertions are one finding. So are a few, in the same words.
+def by_reason(cases: Iterable[CaseView]) -> list[list[CaseView]]:
+    """Many cases that fail the same assertions form a group. So do a few with equal feedback.
 
     Regressions come first, and then the larger groups.
     """
 
-    def assertions(found: Found) -> Hashable:
-        case = found.case
-        return found.suite.name, case.change, case.unsettled, *(f.name for f in found.failures)
+    def assertions(view: CaseView) -> Hashable:
+        case = view.case
+        return view.suite.name, case.change, case.unsettled, *(f.name for f in view.failures)
 
     groups = []
     for alike in grouped(cases, assertions):
         exact = grouped(alike, _feedback)
         common = [group for group in exact if len(group) >= _MANY or len(exact) == 1]
         rest = [group for group in exact if len(group) < _MANY and len(exact) > 1]
-        pooled = [found for group in rest for found in group]
+        pooled = [view for group in rest for view in group]
         groups += common + ([pooled] if len(rest) >= _MANY else rest)
     return sorted(groups, key=lambda group: (group[0].case.change != "regressed", -len(group)))
 
 
-def _feedback(found: Found) -> tuple[str, ...]:
-    return tuple(result.feedback for result in found.failures)
+def _feedback(view: CaseView) -> tuple[str, ...]:
+    return tuple(result.feedback for result in view.failures)

@@ -1,13 +1,57 @@
-"""Untrusted text in GitHub's Markdown.
+"""Untrusted text, made safe for a terminal, a CI log or GitHub's Markdown.
 
-Backslashes stop neither mentions nor `#12`, which GitHub looks for after parsing. Only code is left
-alone, so everything that is not plainly a word goes into a code span or a fence.
+In Markdown, backslashes stop neither mentions nor `#12`, which GitHub looks for after parsing.
+Only code is left alone, so whatever is not plainly a word goes into a code span or a fence.
 """
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import groupby
 
-from fairgate.render.text import NAME_LENGTH, Voice, one_line, visible
+from fairgate.model.values import shorten
+
+NAME_LENGTH = 80
+SENTENCE_LENGTH = 400
+
+# Controls, marks that hide or reorder text, and what UTF-8 or XML cannot hold.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]+"
+)
+_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)", re.MULTILINE)
+
+
+def visible(text: str) -> str:
+    """Text in which characters that would act, or could not be seen, are spelled as escapes."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer a terminal, or be taken for a workflow command."""
+    return _COMMAND.sub(r"\1 ", visible(text)).replace("##[", "## [")
+
+
+def one_line(text: str, limit: int = SENTENCE_LENGTH) -> str:
+    flat = visible(text.strip("\n")[: limit + 1]).replace("\n", " ↵ ").replace("\t", " ")
+    return shorten(flat, limit)
+
+
+def excerpt(text: str, lines: int, limit: int) -> str:
+    """The start of a text, with its lines kept."""
+    kept = shorten(text, limit).rstrip().split("\n", lines)
+    return visible("\n".join(kept[:lines] + ["…"] * len(kept[lines:])))
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    """How a format escapes a name, and free text, for use inside a sentence."""
+
+    name: Callable[[str], str]
+    prose: Callable[[str], str]
+
+
+TEXT = Markup(lambda name: one_line(name, NAME_LENGTH), one_line)
+
 
 _BACKTICKS = re.compile("`+")
 # cmark-gfm counts backticks only so far (80 in a span), so longer runs are cut.
@@ -56,4 +100,4 @@ def _longer_than_any_in(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in _BACKTICKS.findall(text))])
 
 
-MARKDOWN = Voice(code, prose)
+MARKDOWN = Markup(code, prose)

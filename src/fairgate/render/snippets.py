@@ -1,4 +1,4 @@
-"""What shows why one case failed: the reasons, the diffs, and the command that runs it again."""
+"""The diffs and quotations that show why a case failed."""
 
 import re
 import shlex
@@ -15,9 +15,9 @@ from fairgate.model.results import COMPLETED, AssertionResult
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text, shorten
 from fairgate.render.diff import WIDTH, call_line, calls_diff, output_diff, unmatched_diff
-from fairgate.render.figures import counted
-from fairgate.render.findings import Found
-from fairgate.render.text import excerpt, one_line, plain
+from fairgate.render.escaping import excerpt, one_line, plain
+from fairgate.render.grouping import CaseView
+from fairgate.render.numbers import counted
 
 _LINES = 14
 _LONGEST_COMMAND = 1000
@@ -27,7 +27,7 @@ _BEFORE_AND_AFTER = "on the base (−) and here (+)"
 
 
 @dataclass(frozen=True, slots=True)
-class Exhibit:
+class Snippet:
     subject: str
     text: str
     sides: str | None = None
@@ -48,30 +48,30 @@ def reason(text: str) -> str:
     return text.rpartition("\n")[2] if text.startswith("Traceback") else text.partition("\n")[0]
 
 
-def said(result: AssertionResult) -> str:
-    """Feedback for a sentence. A traceback has an exhibit of its own."""
+def short_feedback(result: AssertionResult) -> str:
+    """Feedback for a sentence. A traceback is shown as a snippet."""
     return reason(result.feedback) if result.name == COMPLETED else result.feedback
 
 
-def exhibits(found: Found, lines: int = _LINES) -> list[Exhibit]:
+def snippets(view: CaseView, lines: int = _LINES) -> list[Snippet]:
     """The most telling first. The caller decides whether `details` lets them be shown."""
-    failures = found.failures
+    failures = view.failures
     crash = next((each.feedback for each in failures if each.name == COMPLETED), None)
     if crash is not None:
         return _traceback(crash, lines)
     unmatched = [shown for each in failures[:3] for shown in _unmatched(each, lines)]
-    blamed = _blames_calls(found, failures)
-    calls = _changed_calls(found, lines)
+    blamed = _blames_calls(view, failures)
+    calls = _changed_calls(view, lines)
     if blamed and not (calls or unmatched):
-        calls = _calls_made(found.trial.tool_calls, lines)
-    output = _output(found, failures, lines)
+        calls = _calls_made(view.trial.tool_calls, lines)
+    output = _output(view, failures, lines)
     return [*unmatched, *calls, *output] if blamed or unmatched else [*output, *calls]
 
 
-def _blames_calls(found: Found, failures: Sequence[AssertionResult]) -> bool:
+def _blames_calls(view: CaseView, failures: Sequence[AssertionResult]) -> bool:
     """A result does not give its kind, and users can rename it, so its feedback is read too."""
-    base = found.case.base
-    calls = [*found.trial.tool_calls[:STORED_CALLS], *((base and base.tool_calls) or ())]
+    base = view.case.base
+    calls = [*view.trial.tool_calls[:STORED_CALLS], *((base and base.tool_calls) or ())]
     said = " ".join(each.feedback[:500] for each in failures)
     names = [each.name for each in failures] or (base.failed_assertions if base else ())
     return any("tool" in name or "trajectory" in name for name in names) or any(
@@ -79,17 +79,17 @@ def _blames_calls(found: Found, failures: Sequence[AssertionResult]) -> bool:
     )
 
 
-def _diff(subject: str, sides: str, lines: list[str]) -> list[Exhibit]:
-    return [Exhibit(subject, "\n".join(lines), sides)] if lines else []
+def _diff(subject: str, sides: str, lines: list[str]) -> list[Snippet]:
+    return [Snippet(subject, "\n".join(lines), sides)] if lines else []
 
 
-def _traceback(feedback: str, lines: int) -> list[Exhibit]:
+def _traceback(feedback: str, lines: int) -> list[Snippet]:
     rest = feedback.strip().split("\n")[1:]
     ending = "\n".join(one_line(line, 160) for line in rest[-lines:] if line.strip())
-    return [Exhibit("Error", ending)] if ending else []
+    return [Snippet("Error", ending)] if ending else []
 
 
-def _unmatched(result: AssertionResult, lines: int) -> list[Exhibit]:
+def _unmatched(result: AssertionResult, lines: int) -> list[Snippet]:
     if not isinstance(result.detail, dict):
         return []
     missing, unexpected = (_calls(result.detail.get(key)) for key in ("missing", "unexpected"))
@@ -103,11 +103,11 @@ def _calls(listed: Any) -> list[ToolCall]:
     return [ToolCall(as_text(item.get("name")), item.get("arguments")) for item in named]
 
 
-def _changed_calls(found: Found, lines: int) -> list[Exhibit]:
-    base = found.case.base
-    if not base or base.tool_calls is None or found.as_before:
+def _changed_calls(view: CaseView, lines: int) -> list[Snippet]:
+    base = view.case.base
+    if not base or base.tool_calls is None or view.as_before:
         return []
-    calls = _as_stored(found.trial.tool_calls, base.tool_calls)
+    calls = _as_stored(view.trial.tool_calls, base.tool_calls)
     return _diff("Tool calls", _BEFORE_AND_AFTER, calls_diff(base.tool_calls, calls, lines))
 
 
@@ -135,16 +135,16 @@ def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequenc
     return [replace(call, arguments=kept_of(call.arguments)) for call in calls]
 
 
-def _calls_made(calls: Sequence[ToolCall], lines: int) -> list[Exhibit]:
+def _calls_made(calls: Sequence[ToolCall], lines: int) -> list[Snippet]:
     listed = [call_line(call) for call in calls[: lines // 2]]
     if len(calls) > len(listed):
         listed.append(f"… {counted(len(calls) - len(listed), 'more call')}")
-    return [Exhibit("Tool calls", "\n".join(listed))] if calls else []
+    return [Snippet("Tool calls", "\n".join(listed))] if calls else []
 
 
-def _output(found: Found, failures: Sequence[AssertionResult], lines: int) -> list[Exhibit]:
-    base, output = found.case.base, found.trial.output
-    if base and base.output is not None and not found.as_before:
+def _output(view: CaseView, failures: Sequence[AssertionResult], lines: int) -> list[Snippet]:
+    base, output = view.case.base, view.trial.output
+    if base and base.output is not None and not view.as_before:
         text = as_text(output)
         # A baseline keeps only the start of a long output, and the rest is no difference.
         cut = base.output.endswith("…") and len(text) > len(base.output)
@@ -158,7 +158,7 @@ def _output(found: Found, failures: Sequence[AssertionResult], lines: int) -> li
             actual = result.detail.get("actual", output)
             if changes := output_diff(result.detail["expected"], actual, lines):
                 return _diff("Output", "expected (−) and given (+)", changes)
-    return [] if output is None else [Exhibit("Output", _wrapped(as_text(output), lines // 2))]
+    return [] if output is None else [Snippet("Output", _wrapped(as_text(output), lines // 2))]
 
 
 def _wrapped(text: str, lines: int) -> str:
@@ -168,26 +168,26 @@ def _wrapped(text: str, lines: int) -> str:
     return "\n".join(rows[:lines] + ["…"] * (len(rows) > lines)) or "(empty)"
 
 
-def is_real(source: Source) -> bool:
+def is_in_repository(source: Source) -> bool:
     """Whether it could be a line of a file in the repository."""
     path = source.path
     inside = not {"", ".", ".."} & set(path.split("/"))
     return inside and 0 < source.line < 2**31 and plain(one_line(path, 300)) == path
 
 
-def command(report: Report, found: Found) -> str | None:
+def command(report: Report, view: CaseView) -> str | None:
     """For a shell at the repository's root. Null when it would be too long to show whole."""
-    words = ["fairgate", "run"]
+    arguments = ["fairgate", "run"]
     if report.manifest not in (None, "fairgate.yml"):
-        words.append(f"./{report.manifest}" if report.manifest[:1] == "-" else report.manifest)
-    words += _option("--case", found.label)
+        arguments.append(f"./{report.manifest}" if report.manifest[:1] == "-" else report.manifest)
+    arguments += _option("--case", view.label)
     if report.base_branch and report.base_branch not in _USUAL_BASES:
-        words += _option("--base", report.base_branch)
+        arguments += _option("--base", report.base_branch)
     if report.key != "default":
-        words += _option("--key", report.key)
+        arguments += _option("--key", report.key)
     if report.evals_from == "base":
-        words += ["--evals-from", "base"]
-    line = " ".join(_shell_word(word[:_LONGEST_COMMAND]) for word in words)
+        arguments += ["--evals-from", "base"]
+    line = " ".join(_shell_word(word[:_LONGEST_COMMAND]) for word in arguments)
     return line if len(line) <= _LONGEST_COMMAND else None
 
 
