@@ -6,7 +6,7 @@ from support.repos import Repo
 from support.stores import local_store, remote_store
 
 from fairgate.git.globs import matches
-from fairgate.manifest.local import LocalFiles
+from fairgate.manifest import LocalFiles
 from fairgate.model.errors import JobError
 
 TREE = {

@@ -1,35 +1,44 @@
 """Changes to the evals."""
 
-from dataclasses import replace
+import json
+from types import SimpleNamespace
 
 import pytest
 
+from fairgate import Require
 from fairgate.evals.changes import eval_changes
-from fairgate.model.evals import AssertionSpec, CaseSpec, EvalChange, Evals, Rules, SuiteSpec
-from fairgate.model.values import MISSING, fingerprint
+from fairgate.manifest import load
+from fairgate.model.evals import EvalChange
 
 
-def check(kind="contains", *, name=None, required=True, strict=False, **settings):
-    return AssertionSpec(
-        name or kind, kind, fingerprint(kind, settings), required, strict, settings
-    )
+def check(kind="contains", value="x", **options):
+    return {kind: value, **options}
 
 
-def case(id, *checks, input=None, expected=MISSING, options=None, timeout=30):
-    input, options = input or f"about {id}", options or {}
-    return CaseSpec(
-        id, fingerprint(input, expected, options), input, expected, options, timeout, checks
-    )
+def case(id, *checks, **keys):
+    return {"id": id, "input": f"about {id}", "assert": [*checks, "non_empty"], **keys}
 
 
-def suite(*cases, name="s", agent=None, **rules):
-    return SuiteSpec(name, Rules(**rules), cases or [case("a")], agent or {})
+def suite(*cases, name="s", agent=None, **keys):
+    agent = {"python": "app:answer", **(agent or {})}
+    return {"name": name, "cases": cases or [case("a")], "agent": agent, **keys}
+
+
+def project(suites=None, files=None, **keys):
+    suites = suites if isinstance(suites, list) else [suites or suite()]
+    manifest = {"suites": suites, "judge": {"openai": {"model": "large"}}, **keys}
+    files = {"fairgate.yml": json.dumps(manifest), **(files or {})}
+
+    def read(path, limit):
+        if path not in files:
+            raise FileNotFoundError(path)
+        return files[path].encode()
+
+    return load("fairgate.yml", SimpleNamespace(read=read, glob=lambda pattern: []))
 
 
 def between(base, head):
-    return eval_changes(
-        *(Evals(each if isinstance(each, list) else [each]) for each in (base, head))
-    )
+    return eval_changes(project(base), project(head))
 
 
 def brief(changes):
@@ -37,15 +46,14 @@ def brief(changes):
 
 
 def test_order_spelling_and_numbering_are_no_change():
-    one, two = check(value="x"), check(value="y", name="contains 2")
-    swapped = replace(two, name="contains"), replace(one, name="contains 2")
+    one, two = check(value="x"), check(value="y")
     base = [
         suite(case("a", one, two, expected={"n": 250, "m": 1}), case("b")),
         suite(case("c"), name="t"),
     ]
-    head = [base[1], suite(case("b"), case("a", *swapped, expected={"m": 1, "n": 250.0}))]
+    head = [base[1], suite(case("b"), case("a", two, one, expected={"m": 1, "n": 250.0}))]
     assert between(base, head) == []
-    assert eval_changes(Evals([], paths=["a", "b"]), Evals([], paths=["b", "a"])) == []
+    assert eval_changes(project(paths=["a", "b"]), project(paths=["b", "a"])) == []
 
 
 def test_removals_come_first_and_additions_need_no_review():
@@ -111,7 +119,7 @@ def test_one_change_stands_for_all_the_cases_that_it_touches():
         EvalChange("assertion_removed", "s", (), "contains"),
         EvalChange("expected_changed", "s", ["a", "b", "c"], None, "1", "2"),
     ]
-    some = suite(case("a", expected=1), base.cases[1], case("c", expected=1))
+    some = suite(case("a", expected=1), base["cases"][1], case("c", expected=1))
     assert between(base, some) == [EvalChange("assertion_removed", "s", ["a", "c"], "contains")]
 
 
@@ -133,20 +141,23 @@ def test_edits_to_a_case(before, after, expected):
 
 
 def test_a_changed_session_is_listed():
-    changes = between(suite(replace(case("a"), session="talk")), suite(case("a")))
+    changes = between(suite(case("a", session="talk")), suite(case("a")))
     assert brief(changes) == [("case_edited", "session", "talk", None)]
 
 
 @pytest.mark.parametrize(("kind", "listed"), [("python", 1), ("verify", 1), ("contains", 0)])
 def test_metadata_matters_where_a_scorer_can_read_it(kind, listed):
-    base, head = (suite(replace(case("a", check(kind)), metadata={"n": n})) for n in (1, 2))
+    base, head = (
+        suite(case("a", check(kind, "a:b" if kind == "python" else ["x"]), metadata={"n": n}))
+        for n in (1, 2)
+    )
     assert (
         brief(between(base, head)) == [("case_edited", "metadata", '{"n": 1}', '{"n": 2}')] * listed
     )
 
 
 def test_an_edited_conversation_is_listed():
-    changes = between(suite(case("a")), suite(replace(case("a"), fingerprint="other turns")))
+    changes = between(suite(case("a")), suite(case("a", conversation={"turns": ["and?"]})))
     assert brief(changes) == [("case_edited", "conversation", None, None)]
 
 
@@ -155,28 +166,44 @@ def test_an_edited_conversation_is_listed():
     [
         ("contains", {}, {"required": False}, ("made_advisory", None, None)),
         ("contains", {"required": False}, {}, ("tightened", "advisory", "required")),
-        ("contains", {"strict": True}, {}, ("policy_changed", "strict", "regression")),
-        ("contains", {}, {"strict": True}, ("tightened", "regression", "strict")),
+        ("contains", {"policy": "strict"}, {}, ("policy_changed", "strict", "regression")),
+        ("contains", {}, {"policy": "strict"}, ("tightened", "regression", "strict")),
         ("contains", {"value": "refund"}, {"value": "r"}, ("assertion_edited", "refund", "r")),
         ("contains", {}, {"ignore_case": True}, ("assertion_edited", None, "ignore_case: true")),
         ("equals", {"value": 1}, {"value": 2}, ("assertion_edited", "1", "2")),
         ("max_cost", {"value": 1}, {"value": 2.5}, ("loosened", "1", "2.5")),
         ("max_cost", {"value": 1}, {"value": 0}, ("tightened", "1", "0")),
-        ("max_cost", {"value": 1}, {}, ("assertion_edited", "1", None)),
+        ("max_cost", {"value": 1}, {"value": None}, ("assertion_edited", "1.0", None)),
         ("judge", {"threshold": 0.7}, {"threshold": 0.5}, ("loosened", "0.7", "0.5")),
         ("judge", {"threshold": 0.7}, {"threshold": 0.9}, ("tightened", "0.7", "0.9")),
-        ("judge", {"judge": "large"}, {"judge": "small"}, ("judge_changed", "large", "small")),
         ("python", {"value": "a:b"}, {"value": "a:c"}, ("scorer_changed", "a:b", "a:c")),
-        ("python", {"scorer": "1f"}, {"scorer": "2e"}, ("scorer_changed", "1f", "2e")),
     ],
 )
 def test_edits_to_an_assertion(kind, before, after, expected):
-    changes = between(*(suite(case("a", check(kind, **each))) for each in (before, after)))
+    changes = between(
+        *(suite(case("a", check(kind, **each), expected=1)) for each in (before, after))
+    )
     assert brief(changes) == [(expected[0], kind, *expected[1:])]
 
 
+def test_a_changed_judge_is_listed():
+    judged = suite(case("a", check("judge")))
+    [change] = eval_changes(project(judged), project(judged, judge={"openai": {"model": "small"}}))
+    assert (change.kind, "large" in change.before, "small" in change.after) == (
+        "judge_changed",
+        True,
+        True,
+    )
+
+
+def test_an_edited_scorer_is_listed():
+    scored = suite(case("a", check("python", "a:b")))
+    base, head = (project(scored, {"a.py": f"def b(case, run): return {n}"}) for n in (0, 1))
+    assert [each[:2] for each in brief(eval_changes(base, head))] == [("scorer_changed", "python")]
+
+
 def test_the_assertion_that_went_is_the_one_named():
-    base = case("a", check(value="x"), check(value="y", name="contains 2"))
+    base = case("a", check(value="x"), check(value="y"))
     head = case("a", check(value="y", ignore_case=True), check("regex"))
     assert brief(between(suite(base), suite(head))) == [
         ("assertion_removed", "contains", None, None),
@@ -206,7 +233,10 @@ def test_of_two_equal_assertions_removing_the_required_one_is_listed():
     ],
 )
 def test_which_way_a_suite_is_loosened(name, tight, loose):
-    a, b = (suite(policy="regression", **{name: each}) for each in (tight, loose))
+    def written(value):
+        return {"require": {name: value}} if name in Require.model_fields else {name: value}
+
+    a, b = (suite(policy="regression", **written(each)) for each in (tight, loose))
     assert [each[:2] for each in brief(between(a, b))] == [("loosened", name)]
     assert [each[:2] for each in brief(between(b, a))] == [("tightened", name)]
 
@@ -225,7 +255,7 @@ def test_settings_that_strict_does_not_use_are_no_change():
     ],
 )
 def test_which_way_a_run_is_loosened(name, tight, loose):
-    a, b = (Evals([], **{name: each}) for each in (tight, loose))
+    a, b = (project(**{name: each}) for each in (tight, loose))
     assert [each[:2] for each in brief(eval_changes(a, b))] == [("loosened", name)]
     assert [each[:2] for each in brief(eval_changes(b, a))] == [("tightened", name)]
 
@@ -242,7 +272,7 @@ def test_details_none_on_either_side_gives_no_case_text(details):
         own = case("a", *checks, input=text, expected=text, options={"key": text})
         return suite(own, details=details)
 
-    changes = between(private("secret one", details[0]), private("secret two", details[1]))
+    changes = between(private("secret_one", details[0]), private("secret_two", details[1]))
     assert len(changes) >= 5
     assert "secret" not in repr(changes)
 

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from fairgate import agents, assertions
 from fairgate.assertions.base import Inherited
 from fairgate.manifest import json_schema
-from fairgate.manifest.shape import Manifest
+from fairgate.manifest.schema import Manifest
 from fairgate.model.errors import UsageError
 
 COMMITTED = Path(__file__).parents[2] / "fairgate.schema.json"
@@ -82,7 +82,7 @@ def test_an_assertion_is_the_same_on_a_suite_on_a_case_and_in_python(accepted, k
     in_python = assertions.KINDS[kind](value, **options).inherit(Inherited(judge=judge))
     assert on_suite.assertion == in_python
     assert on_suite.fingerprint == on_case.fingerprint == in_python.fingerprint
-    assert (on_case.value, on_case.spec()) == (on_suite.value, on_suite.spec())
+    assert (on_case.value, on_case.settings()) == (on_suite.value, on_suite.settings())
 
 
 @pytest.mark.parametrize("kind", [name for name, k in assertions.KINDS.items() if k.takes_value])

@@ -1,1 +1,1 @@
-"""Cases, an agent and assertions, ready to run."""
+"""Suites and cases, resolved once for every caller, and how two sets of them differ."""

@@ -4,30 +4,35 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import inf
+from operator import attrgetter
 from typing import Any, get_args, get_type_hints
 
-from fairgate.gate.pairing import SAME_OR_EDITED_CASE, Key, pair, placed
+from fairgate.evals.prepared import Check, PreparedCase, PreparedSuite
+from fairgate.evals.project import Project
+from fairgate.gate.pairing import SAME_OR_EDITED_CASE, Key, pair
 from fairgate.gate.spending import most_runs
-from fairgate.model.evals import AssertionSpec, CaseSpec, EvalChange, Evals, SuiteSpec
+from fairgate.model.evals import EvalChange
 from fairgate.model.values import MISSING, as_text, same
 
 _ORDER = get_args(get_type_hints(EvalChange)["kind"])
 _QUOTES_A_CASE = ("expected_changed", "case_edited", "assertion_edited", "scorer_changed")
 _SCORERS = ("python", "verify")
 _ABOUT_CASES = ("case_removed", "expected_changed", "case_edited", "renamed")
+_DECIDES_OUTCOMES = {"errors", "tool_error_pattern", "trace"}
 
+_EXACTLY = attrgetter("fingerprint", "assertion.required", "is_strict")
 _SAME_ASSERTION: Sequence[Key] = (
-    lambda each: (each.fingerprint, each.required, each.strict),
+    _EXACTLY,
     lambda each: each.fingerprint,
-    lambda each: (each.kind, as_text(each.settings.get("value"))),
-    lambda each: (each.kind, each.name),
-    lambda each: each.kind,
+    lambda each: (each.assertion.kind, as_text(each.settings().get("value"))),
+    lambda each: (each.assertion.kind, each.name),
+    lambda each: each.assertion.kind,
 )
 
-_Pairs = list[tuple[CaseSpec, CaseSpec]]
+_Pairs = list[tuple[PreparedCase, PreparedCase]]
 
 
-def eval_changes(base: Evals, head: Evals) -> list[EvalChange]:
+def eval_changes(base: Project, head: Project) -> list[EvalChange]:
     """What differs, the gravest kind first. Order, spelling and file layout are no difference."""
     olds = {suite.name: suite for suite in base.suites}
     news = {suite.name: suite for suite in head.suites}
@@ -57,10 +62,12 @@ def eval_changes(base: Evals, head: Evals) -> list[EvalChange]:
     return sorted(changes, key=lambda change: _ORDER.index(change.kind))
 
 
-def _moves(base: Evals, head: Evals, renames: Mapping[str, str]) -> dict[tuple[str, str], _Pairs]:
+def _moves(
+    base: Project, head: Project, renames: Mapping[str, str]
+) -> dict[tuple[str, str], _Pairs]:
     """The cases that both sides have, by the names of the suites that they went from and to."""
-    old = [(renames.get(suite, suite), case, suite) for suite, case in placed(base.suites)]
-    new = placed(head.suites)
+    old = [(renames.get(s.name, s.name), case, s.name) for s in base.suites for case in s.cases]
+    new = [(suite.name, case) for suite in head.suites for case in suite.cases]
     moves = defaultdict(list)
     for (suite, case), partner in zip(new, pair(old, new, SAME_OR_EDITED_CASE), strict=True):
         if partner:
@@ -70,8 +77,8 @@ def _moves(base: Evals, head: Evals, renames: Mapping[str, str]) -> dict[tuple[s
 
 def _renames(
     moves: Mapping[tuple[str, str], _Pairs],
-    olds: Mapping[str, SuiteSpec],
-    news: Mapping[str, SuiteSpec],
+    olds: Mapping[str, PreparedSuite],
+    news: Mapping[str, PreparedSuite],
 ) -> dict[str, str]:
     renames: dict[str, str] = {}
     for (old, new), _ in Counter({names: len(each) for names, each in moves.items()}).most_common():
@@ -80,7 +87,7 @@ def _renames(
     return renames
 
 
-def _run_changes(base: Evals, head: Evals) -> Iterator[EvalChange]:
+def _run_changes(base: Project, head: Project) -> Iterator[EvalChange]:
     # The lower the budget for false alarms, the more a real drop needs to show.
     yield from _limit("false_alarm", base.false_alarm, head.false_alarm, floor=True)
     yield from _limit("max_time", base.max_time, head.max_time)
@@ -91,7 +98,7 @@ def _run_changes(base: Evals, head: Evals) -> Iterator[EvalChange]:
 
 
 def _suite_changes(
-    old: SuiteSpec, new: SuiteSpec, pairs: _Pairs, *, moved: bool
+    old: PreparedSuite, new: PreparedSuite, pairs: _Pairs, *, moved: bool
 ) -> Iterator[EvalChange]:
     """One change stands for all the cases that it touches."""
     ids = [case.id for _, case in pairs]
@@ -108,7 +115,7 @@ def _suite_changes(
         yield replace(change, suite=new.name, cases=() if whole else list(cases))
 
 
-def _rule_changes(old: SuiteSpec, new: SuiteSpec) -> Iterator[EvalChange]:
+def _rule_changes(old: PreparedSuite, new: PreparedSuite) -> Iterator[EvalChange]:
     before, after = old.rules, new.rules
     if before.policy != after.policy:
         yield _edit("policy_changed", "policy", before.policy, after.policy)
@@ -125,55 +132,54 @@ def _rule_changes(old: SuiteSpec, new: SuiteSpec) -> Iterator[EvalChange]:
     if before.details != after.details:
         kind = "loosened" if after.details == "full" else "tightened"
         yield _edit(kind, "details", before.details, after.details)
-    for name in _differing(old.agent_rules, new.agent_rules):
-        yield _edit("policy_changed", name, old.agent_rules.get(name), new.agent_rules.get(name))
+    agents = (suite.agent.model_dump(include=_DECIDES_OUTCOMES) for suite in (old, new))
+    for difference in _differences(*agents):
+        yield _edit("policy_changed", *difference)
 
 
-def _case_changes(old: CaseSpec, new: CaseSpec) -> Iterator[EvalChange]:
+def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
     if old.id != new.id:
         yield EvalChange("renamed", before=old.id, after=new.id)
     if old.fingerprint != new.fingerprint:
         edited = [
             name
             for name in ("input", "expected", "options")
-            if not same(getattr(old, name), getattr(new, name))
+            if not same(getattr(old.case, name), getattr(new.case, name))
         ]
         for name in edited:
-            before, after = _texts(getattr(old, name), getattr(new, name), unset=MISSING)
+            before, after = _texts(getattr(old.case, name), getattr(new.case, name), unset=MISSING)
             if name == "expected":
                 yield EvalChange("expected_changed", before=before, after=after)
             else:
                 yield EvalChange("case_edited", subject=name, before=before, after=after)
         if not edited:
             yield EvalChange("case_edited", subject="conversation")
-    if old.session != new.session:
-        yield _edit("case_edited", "session", old.session, new.session)
+    if old.case.session != new.case.session:
+        yield _edit("case_edited", "session", old.case.session, new.case.session)
     # Metadata is only a label, unless the user's own code can read it.
-    if any(each.kind in _SCORERS for each in new.assertions) and not same(
-        old.metadata, new.metadata
+    if any(each.assertion.kind in _SCORERS for each in new.checks) and not same(
+        old.case.metadata, new.case.metadata
     ):
-        yield _edit("case_edited", "metadata", old.metadata, new.metadata)
+        yield _edit("case_edited", "metadata", old.case.metadata, new.case.metadata)
     yield from _limit("timeout", old.timeout, new.timeout)
-    if old.assertions != new.assertions:
-        yield from _assertion_changes(old.assertions, new.assertions)
+    if list(map(_EXACTLY, old.checks)) != list(map(_EXACTLY, new.checks)):
+        yield from _assertion_changes(old.checks, new.checks)
 
 
-def _assertion_changes(
-    olds: Sequence[AssertionSpec], news: Sequence[AssertionSpec]
-) -> Iterator[EvalChange]:
+def _assertion_changes(olds: Sequence[Check], news: Sequence[Check]) -> Iterator[EvalChange]:
     for old, new in zip(olds, pair(news, olds, _SAME_ASSERTION), strict=True):
         if not new:
             yield EvalChange("assertion_removed", subject=old.name)
             continue
-        if old.required != new.required:
+        if old.assertion.required != new.assertion.required:
             yield (
                 _edit("tightened", new.name, "advisory", "required")
-                if new.required
+                if new.assertion.required
                 else EvalChange("made_advisory", subject=new.name)
             )
-        if old.strict != new.strict:
-            policies = ("strict" if each.strict else "regression" for each in (old, new))
-            yield _edit("tightened" if new.strict else "policy_changed", new.name, *policies)
+        if old.is_strict != new.is_strict:
+            policies = ("strict" if each.is_strict else "regression" for each in (old, new))
+            yield _edit("tightened" if new.is_strict else "policy_changed", new.name, *policies)
         if old.fingerprint != new.fingerprint:
             yield from _setting_changes(old, new)
     for each, earlier in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
@@ -181,27 +187,28 @@ def _assertion_changes(
             yield EvalChange("added", subject=each.name)
 
 
-def _setting_changes(old: AssertionSpec, new: AssertionSpec) -> Iterator[EvalChange]:
-    for name in _differing(old.settings, new.settings):
-        before, after = old.settings.get(name), new.settings.get(name)
+def _setting_changes(old: Check, new: Check) -> Iterator[EvalChange]:
+    for name, before, after in _differences(old.settings(), new.settings()):
         numbers = isinstance(before, int | float) and isinstance(after, int | float)
         if name == "threshold" and numbers:
             yield from _limit(new.name, before, after, floor=True)
-        elif name == "value" and numbers and new.kind.startswith("max_"):
+        elif name == "value" and numbers and new.assertion.kind.startswith("max_"):
             yield from _limit(new.name, before, after)
         elif name in ("judge", "scorer"):
             yield _edit(f"{name}_changed", new.name, before, after)
         elif name == "value":
-            code = new.kind in _SCORERS
+            code = new.assertion.kind in _SCORERS
             yield _edit("scorer_changed" if code else "assertion_edited", new.name, before, after)
         else:
             texts = (text and f"{name}: {text}" for text in _texts(before, after))
             yield _edit("assertion_edited", new.name, *texts)
 
 
-def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
     return [
-        name for name in {**old, **new} if not same(old.get(name, MISSING), new.get(name, MISSING))
+        (name, old.get(name), new.get(name))
+        for name in {**old, **new}
+        if not same(old.get(name, MISSING), new.get(name, MISSING))
     ]
 
 

@@ -1,4 +1,4 @@
-"""Suites with every default, name, value and fingerprint settled."""
+"""Suites and cases with every default, name, value and fingerprint resolved."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion, Inherited
 from fairgate.evals.case import Case, Conversation, WithValue
 from fairgate.model.errors import Source, UsageError
-from fairgate.model.evals import AssertionSpec, CaseSpec, Rules, SuiteSpec
+from fairgate.model.evals import Rules
 from fairgate.model.patterns import compile_selector
 from fairgate.model.results import COMPLETED
 from fairgate.model.values import BLANK, MISSING, fingerprint, fingerprinter
@@ -29,15 +29,17 @@ class Check:
     value: Any
     fingerprint: str
 
-    def spec(self) -> AssertionSpec:
-        assertion = self.assertion
-        settings = assertion.settings()
-        if self.fingerprint != assertion.fingerprint:
+    @property
+    def is_strict(self) -> bool:
+        """Whether one failure blocks even in a `regression` suite."""
+        return self.assertion.policy == "strict"
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the grade. A value that is the case's `expected` is left to the case."""
+        settings = self.assertion.settings()
+        if self.fingerprint != self.assertion.fingerprint:
             settings["value"] = self.value
-        strict = assertion.policy == "strict"
-        return AssertionSpec(
-            self.name, assertion.kind, self.fingerprint, assertion.required, strict, settings
-        )
+        return settings
 
 
 @dataclass(slots=True)
@@ -48,6 +50,14 @@ class PreparedCase:
     checks: Sequence[Check]
     conversation: Conversation | None
 
+    @property
+    def id(self) -> str:
+        return self.case.id
+
+    @property
+    def assertions(self) -> Sequence[Check]:
+        return self.checks
+
 
 @dataclass(slots=True)
 class PreparedSuite:
@@ -57,35 +67,6 @@ class PreparedSuite:
     rules: Rules
     concurrency: int
     source: Source | None
-
-    def spec(self) -> SuiteSpec:
-        specs: dict[int, AssertionSpec] = {}
-
-        def spec_of(check: Check) -> AssertionSpec:
-            return specs.get(id(check)) or specs.setdefault(id(check), check.spec())
-
-        cases = [
-            CaseSpec(
-                each.case.id,
-                each.fingerprint,
-                each.case.input,
-                each.case.expected,
-                each.case.options,
-                each.timeout,
-                [spec_of(check) for check in each.checks],
-                each.case.source,
-                each.case.session,
-                each.case.metadata,
-            )
-            for each in self.cases
-        ]
-        agent = self.agent
-        agent_rules = {
-            "errors": agent.errors,
-            "tool_error_pattern": agent.tool_error_pattern,
-            "trace": agent.trace and dict(agent.trace),
-        }
-        return SuiteSpec(self.name, self.rules, cases, agent_rules)
 
 
 def prepare_cases(
@@ -146,7 +127,7 @@ class _Checks:
     def __init__(self, common: Sequence[Assertion], inherited: Inherited) -> None:
         self._common = common
         self._inherited = inherited
-        self._settled: dict[int, Assertion] = {}
+        self._resolved: dict[int, Assertion] = {}
         self._makers: dict[tuple[int, str], _Maker] = {}
         self._plans: dict[tuple[int, ...], list[_Maker]] = {}
 
@@ -159,27 +140,27 @@ class _Checks:
         return [make(case, given[index]) for index, make in enumerate(plan)]
 
     def _label(self, given: Assertion | WithValue) -> tuple[str, str | None]:
-        assertion = self._settle(given)
+        assertion = self._inherit(given)
         return assertion.kind, assertion.name
 
-    def _settle(self, given: Assertion | WithValue) -> Assertion:
+    def _inherit(self, given: Assertion | WithValue) -> Assertion:
         assertion = given.bare if type(given) is WithValue else given
-        if settled := self._settled.get(id(assertion)):
-            return settled
+        if found := self._resolved.get(id(assertion)):
+            return found
         if not isinstance(assertion, Assertion):
             raise ValueError(f"{assertion!r} is not an assertion; wrap a function in `Scorer`")
         if assertion.from_ and (assertion.value is not MISSING or not assertion.takes_value):
             raise ValueError(f"`{assertion.kind}` has no use for `from`, since it needs no value")
         try:
-            settled = self._settled[id(assertion)] = assertion.inherit(self._inherited)
+            found = self._resolved[id(assertion)] = assertion.inherit(self._inherited)
         except ValueError as error:
             raise ValueError(f"`{assertion.kind}` {error}") from None
-        return settled
+        return found
 
     def _maker(self, given: Assertion | WithValue, name: str) -> _Maker:
         key = _identity(given), name
         if key not in self._makers:
-            assertion = self._settle(given)
+            assertion = self._inherit(given)
             if type(given) is WithValue:
                 self._makers[key] = _with_given_value(assertion, name)
             elif assertion.value is MISSING and assertion.takes_value:

@@ -1,4 +1,4 @@
-"""A suite: the one object that the manifest, the Python API and the Action all build."""
+"""A suite's settings, which the manifest shares with the Python API, and the API's `Suite`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, PrivateAttr, SkipValidation
 
 from fairgate.agents.base import Agent
-from fairgate.agents.function import FunctionAgent
+from fairgate.agents.python import FunctionAgent
 from fairgate.assertions.base import Assertion, Inherited
 from fairgate.evals.case import Case
 from fairgate.evals.prepared import PreparedSuite, prepare_cases
@@ -75,7 +75,7 @@ class SuiteSettings(Settings):
         inherited: Inherited,
         source: Source | None = None,
     ) -> PreparedSuite:
-        """Settle what each case checks. Raises `UsageError`, at the case's or the suite's line."""
+        """Resolve what each case checks. Raises `UsageError`, at the case's or the suite's line."""
         prepared = prepare_cases(self.name, cases, assertions, inherited, self.timeout, source)
         return PreparedSuite(self.name, agent, prepared, self.rules(), self.concurrency, source)
 

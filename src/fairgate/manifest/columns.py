@@ -8,9 +8,9 @@ from typing import Any
 from fairgate.assertions import KINDS
 from fairgate.assertions.base import Assertion
 from fairgate.manifest.csv_format import read_cell
-from fairgate.manifest.kinds import is_foreign
-from fairgate.manifest.problems import Mistake, closest, listed, shown, suggest
-from fairgate.manifest.shape import CASE_KEYS
+from fairgate.manifest.document import Mistake, closest, listed, shown, suggest
+from fairgate.manifest.schema import CASE_KEYS
+from fairgate.manifest.validation import is_foreign
 from fairgate.model.patterns import compile_selector
 
 _DATA_KEYS = ("expected", "metadata", "options", "assert", "conversation", "timeout")

@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from fairgate.manifest.document import MAX_CASES, MAX_FILE_BYTES, TOO_MANY, Document
+from fairgate.manifest.document import MAX_CASES, MAX_FILE_BYTES, TOO_MANY, Document, Mistake, shown
 from fairgate.manifest.json_format import parse_json
-from fairgate.manifest.problems import Mistake, shown
 from fairgate.model.errors import Source, UsageError
 
 _SEPARATORS = ",;\t|"

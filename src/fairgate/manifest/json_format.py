@@ -13,12 +13,13 @@ from fairgate.manifest.document import (
     TOO_DEEP,
     TOO_MANY,
     Document,
+    Mistake,
     Trail,
     read_fraction,
     read_integer,
+    shown,
     too_deep,
 )
-from fairgate.manifest.problems import Mistake, shown
 from fairgate.model.errors import Source, UsageError
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

@@ -1,18 +1,31 @@
 """Files into documents, within the limits on size."""
 
+import errno
 import glob
 import io
 import posixpath
-from collections.abc import Callable, Sequence
+import re
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from fairgate.manifest.csv_format import read_csv
-from fairgate.manifest.document import MARKS, MAX_FILE_BYTES, MAX_MARKS, MAX_TOTAL_BYTES, Document
+from fairgate.manifest.document import (
+    MARKS,
+    MAX_FILE_BYTES,
+    MAX_MARKS,
+    MAX_TOTAL_BYTES,
+    Document,
+    Mistake,
+    shown,
+    suggest,
+)
 from fairgate.manifest.json_format import read_json, read_json_lines
-from fairgate.manifest.problems import Mistake, shown, suggest
 from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import Source, UsageError
-from fairgate.model.files import Files
+from fairgate.model.evals import Files
 
 Format = Callable[[str, str], Document]
 
@@ -141,3 +154,38 @@ def _decode(path: str, data: bytes) -> str:
     if text.startswith("version https://git-lfs."):
         raise UsageError("this is a Git LFS pointer; check out with `lfs: true`", Source(path))
     return text
+
+
+@dataclass(frozen=True, slots=True)
+class LocalFiles:
+    root: Path
+
+    def read(self, path: str, limit: int) -> bytes:
+        file = self.root / path
+        status = file.stat()
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        with file.open("rb") as stream:
+            return stream.read(min(limit, status.st_size))
+
+    def glob(self, pattern: str) -> list[str]:
+        return sorted({path for path in self._matches(pattern) if (self.root / path).is_file()})
+
+    def _matches(self, pattern: str) -> Iterator[str]:
+        """The library's own `**` goes round and round a link that leads back up."""
+        spanning = re.search(r"(?<![^/])(\*\*(/|$))+", pattern)
+        if not spanning:
+            yield from glob.iglob(pattern, root_dir=self.root)
+            return
+        head, tail = pattern[: spanning.start()], pattern[spanning.end() :] or "*"
+        for top in glob.iglob(head, root_dir=self.root) if head else [""]:
+            for folder in self._folders(top, ()):
+                yield from self._matches(glob.escape(folder) + tail)
+
+    def _folders(self, top: str, above: tuple[Path, ...]) -> Iterator[str]:
+        real = (self.root / top).resolve()
+        if real not in above:
+            yield top
+            for name in glob.glob("*/", root_dir=real):
+                yield from self._folders(top + name, (*above, real))

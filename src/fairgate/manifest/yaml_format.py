@@ -14,15 +14,16 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 from fairgate.manifest.document import (
     MAX_CASES,
     MAX_DEPTH,
+    MAX_PROBLEMS,
     TOO_DEEP,
     TOO_MANY,
     Document,
     Trail,
     read_fraction,
     read_integer,
+    shown,
     too_deep,
 )
-from fairgate.manifest.problems import MAX_PROBLEMS, shown
 from fairgate.model.errors import Source, UsageError
 
 MAX_ALIASED_BYTES = 100_000_000

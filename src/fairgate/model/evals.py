@@ -1,10 +1,8 @@
-"""The evals as plain data: the rules that the gate applies, and what changes are looked for in."""
+"""The evals as plain data: their files, the rules that the gate applies, and changes to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from fairgate.model.errors import Source
+from typing import Any, Literal, Protocol
 
 Policy = Literal["strict", "regression"]
 
@@ -24,51 +22,6 @@ class Rules:
     min_pass_rate: float | None = None
     max_score_drop: float | None = None
     details: Literal["full", "none"] = "full"
-
-
-@dataclass(frozen=True, slots=True)
-class AssertionSpec:
-    name: str
-    kind: str
-    fingerprint: str
-    required: bool
-    strict: bool
-    """One failure blocks even in a `regression` suite."""
-    settings: Mapping[str, Any]
-    """What the fingerprint covers: `value`, options that are not at their defaults, and
-    `threshold`, `judge` or `scorer` where the kind has them. A `max_*` kind's value is a number."""
-
-
-@dataclass(frozen=True, slots=True)
-class CaseSpec:
-    id: str
-    fingerprint: str
-    input: Any
-    expected: Any
-    options: Mapping[str, Any]
-    timeout: float
-    assertions: Sequence[AssertionSpec]
-    """The suite's and the case's own."""
-    source: Source | None = None
-    session: str | None = None
-    metadata: Mapping[str, Any] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class SuiteSpec:
-    name: str
-    rules: Rules
-    cases: Sequence[CaseSpec]
-    agent_rules: Mapping[str, Any]
-    """The agent's settings that decide outcomes: `errors`, `tool_error_pattern` and `trace`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Evals:
-    suites: Sequence[SuiteSpec]
-    false_alarm: float = DEFAULT_FALSE_ALARM
-    paths: Sequence[str] | None = None
-    max_time: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +56,22 @@ class EvalChange:
     def needs_review(self) -> bool:
         """Whether it could turn a red check green."""
         return self.kind not in ("tightened", "added", "renamed")
+
+
+class Files(Protocol):
+    """Where evals are read: a working tree or a commit. Paths are from the repository's root."""
+
+    def read(self, path: str, limit: int) -> bytes:
+        """At most `limit` bytes of a file. Raises `OSError` if it cannot be read."""
+
+    def glob(self, pattern: str) -> Sequence[str]:
+        """The files that match, sorted. `**` spans folders, and `*` does not."""
+
+
+class CaseSpec:
+    assertions: Any
+
+
+class SuiteSpec:
+    name: str
+    cases: Any
