@@ -3,7 +3,7 @@ from support.git_server import make_strict
 from support.repos import Repo
 from support.stores import remote_store
 
-from fairgate.baseline import writing
+from fairgate.baseline import store as writing
 from fairgate.git import remote
 
 

@@ -90,13 +90,13 @@ def test_origin_tells_a_shallow_clone_where_it_forked(repo, origin, tmp_path, de
     clone = origin.clone(tmp_path / "clone", f"--depth={depth}", "--branch=feature")
     head = clone.commit(message="Not pushed")
     with local_store(clone) as store:
-        assert store.base(None) == ("main", fork)
-        assert store.base("origin/release/1") == ("origin/release/1", first)
+        assert store.repository.base(None) == ("main", fork)
+        assert store.repository.base("origin/release/1") == ("origin/release/1", first)
         with pytest.raises(UsageError, match="is not a branch"):
-            store.base("nope")
+            store.repository.base("nope")
     clone.git("remote", "set-url", "origin", tmp_path / "gone")
     with local_store(clone) as store:
-        assert store.base(None) == ("feature", head)
+        assert store.repository.base(None) == ("feature", head)
 
 
 def test_modified_files_and_their_digest(repo):
@@ -192,7 +192,7 @@ def test_nothing_that_the_checkout_configures_is_run(repo, submodule, tmp_path, 
         os.utime(repo.path / file, (1, 1))
     before = contents(repo.path)
     with local_store(repo) as store:
-        assert store.changed_paths(base) == set()
+        assert store.repository.changed_paths(base) == set()
     assert not ran.exists()
     assert contents(repo.path) == before
     subprocess.run(["git", "status"], cwd=repo.path, capture_output=True)

@@ -28,7 +28,7 @@ TREE = {
 def tree(tmp_path_factory):
     repo = Repo.create(tmp_path_factory.mktemp("files") / "work", TREE)
     with local_store(repo) as store:
-        yield repo, store.files(repo.head)
+        yield repo, store.repository.files(repo.head)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_glob_finds_what_it_finds_on_disk(tree, pattern):
 def test_a_glob_ends_though_a_link_leads_back_up(repo):
     repo.commit({"evals/up": Path("..")})
     with local_store(repo) as store:
-        assert store.files(repo.head).glob("**/*.py") == ["agent.py"]
+        assert store.repository.files(repo.head).glob("**/*.py") == ["agent.py"]
 
 
 def test_an_lfs_file_is_never_read_as_its_pointer(repo):
@@ -76,15 +76,15 @@ def test_an_lfs_file_is_never_read_as_its_pointer(repo):
     repo.commit({"a.csv": f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\n"})
     with local_store(repo) as store:
         repo.write({"a.csv": "rows"})
-        assert store.files(repo.head).read("a.csv", 99) == b"rows"
+        assert store.repository.files(repo.head).read("a.csv", 99) == b"rows"
         repo.write({"a.csv": "other rows"})
         with pytest.raises(OSError, match="Git LFS"):
-            store.files(repo.head).read("a.csv", 99)
+            store.repository.files(repo.head).read("a.csv", 99)
 
 
 def test_an_unknown_commit_is_an_error_and_not_an_empty_tree(store):
     with pytest.raises(JobError, match="1111111 could not be read"):
-        store.changed_paths("1" * 40)
+        store.repository.changed_paths("1" * 40)
 
 
 def test_changed_paths_cover_commits_and_the_work_tree(repo, origin):
@@ -96,8 +96,16 @@ def test_changed_paths_cover_commits_and_the_work_tree(repo, origin):
     repo.write({"dirty": "2", "deleted": None, "new/untracked": "", "ignored.log": ""})
     for opened in (local_store(repo), remote_store(repo, origin.url)):
         with opened as store:
-            assert store.changed_paths(base) == {*names[1:], "new/place", "new/untracked"}
-            assert store.changed_paths(repo.head) == {"dirty", "deleted", "new/untracked"}
+            assert store.repository.changed_paths(base) == {
+                *names[1:],
+                "new/place",
+                "new/untracked",
+            }
+            assert store.repository.changed_paths(repo.head) == {
+                "dirty",
+                "deleted",
+                "new/untracked",
+            }
 
 
 def test_a_moved_submodule_matches_globs_inside_it(repo, tmp_path):
@@ -106,6 +114,6 @@ def test_a_moved_submodule_matches_globs_inside_it(repo, tmp_path):
     base = repo.commit()
     Repo(repo.path / "vendor/lib").commit({"src/a.py": "2"})
     with local_store(repo) as store:
-        [path] = store.changed_paths(base)
+        [path] = store.repository.changed_paths(base)
     assert matches(path, "vendor/lib/src/*.py")
     assert not matches(path, "vendor/other/**")

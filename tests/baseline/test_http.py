@@ -9,9 +9,9 @@ import pytest
 from support.git_server import GitServer
 from support.stores import REF, found, local_store, put, remote_store
 
-from fairgate.baseline import pruning
+from fairgate.baseline import notes
 from fairgate.git import remote
-from fairgate.git.command import GitError
+from fairgate.git.program import GitError
 from fairgate.git.remote import Remote
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
@@ -167,7 +167,7 @@ def test_a_hanging_origin_is_waited_for_once(repo, server, monkeypatch):
     with local_store(repo) as store:
         assert "no answer within 0.5 s" in store.nearest(repo.head).problem
         with pytest.raises(JobError, match=r"no answer within 0\.5 s"):
-            store.tip("main")
+            store.repository.tip("main")
     assert len(server.requests) <= 1
 
 
@@ -195,7 +195,7 @@ def test_cancelling_ends_a_hanging_call_and_its_processes(repo, server):
 
 def test_other_records_are_never_downloaded(repo, server, store, over_http, monkeypatch):
     """Not to read, not to write, and not to compact."""
-    monkeypatch.setattr(pruning, "COMPACT_EVERY", 4)
+    monkeypatch.setattr(notes, "COMPACT_EVERY", 4)
     large, *small = repo.grow(5)
     repo.push()
     put(store, large, random.Random(1).randbytes(200_000).hex())
@@ -210,7 +210,7 @@ def test_the_files_of_a_glob_come_in_one_download(repo, server, over_http):
     datasets = {f"evals/{number}.csv": f"row {number}" for number in range(9)}
     repo.commit(datasets | {"large": random.Random(1).randbytes(200_000)})
     repo.push()
-    files = over_http.files(repo.head)
+    files = over_http.repository.files(repo.head)
     server.requests.clear()
     assert {path: files.read(path, 99).decode() for path in files.glob("evals/*")} == datasets
     assert sum("info/refs" in request for request in server.requests) == 1

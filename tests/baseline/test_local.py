@@ -32,9 +32,9 @@ def test_reading_origin_leaves_any_kind_of_clone_as_it_was(repo, origin, store, 
     before = contents(clone.path)
     with local_store(clone) as local:
         assert found(local.nearest(last)) == (first, 2)
-        assert local.files(first).read("agent.py", 100) == b"one\n"
-        assert local.changed_paths(first) == {"agent.py"}
-        assert local.merge_base(first, last) == first
+        assert local.repository.files(first).read("agent.py", 100) == b"one\n"
+        assert local.repository.changed_paths(first) == {"agent.py"}
+        assert local.repository.merge_base(first, last) == first
     assert contents(clone.path) == before
 
 

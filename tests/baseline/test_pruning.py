@@ -1,14 +1,14 @@
 import pytest
 from support.stores import REF, found, local_store, put, remote_store
 
-from fairgate.baseline import pruning
+from fairgate.baseline import notes
 
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(pruning, "COMPACT_EVERY", 6)
-    monkeypatch.setattr(pruning, "KEEP_AT_LEAST", 2)
-    monkeypatch.setattr(pruning, "KEEP_AT_MOST", 4)
+    monkeypatch.setattr(notes, "COMPACT_EVERY", 6)
+    monkeypatch.setattr(notes, "KEEP_AT_LEAST", 2)
+    monkeypatch.setattr(notes, "KEEP_AT_MOST", 4)
 
 
 @pytest.mark.parametrize(

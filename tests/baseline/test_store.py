@@ -5,8 +5,9 @@ import pytest
 from support.repos import Repo
 from support.stores import REF, contents, found, local_store, put, remote_store, suite_names
 
-from fairgate.baseline import Lookup, notes, writing
-from fairgate.git import history
+from fairgate.baseline import Lookup, notes
+from fairgate.baseline import store as writing
+from fairgate.git import repository
 from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
@@ -51,11 +52,11 @@ def test_a_pull_request_at_depth_one(tmp_path, filters, object_format):
         put(store, later)
         assert Checkout.find(checkout.path).parents(merge) == [base, head]
         assert found(store.nearest(base)) == (recorded, 1)
-        assert store.tip("release/2") == later
-        assert store.tip("release") is None
-        assert store.merge_base(head, later) == base
-        assert store.files(base).read("a", 100) == b"1"
-        assert store.changed_paths(recorded) == {"a", "b"}
+        assert store.repository.tip("release/2") == later
+        assert store.repository.tip("release") is None
+        assert store.repository.merge_base(head, later) == base
+        assert store.repository.files(base).read("a", 100) == b"1"
+        assert store.repository.changed_paths(recorded) == {"a", "b"}
     assert origin.noted() == {recorded, later}
     assert contents(checkout.path) == before
 
@@ -69,7 +70,7 @@ def test_only_first_parents_count(repo, store):
 
 
 def test_distance_is_counted_across_fetches_and_is_bounded(repo, store, monkeypatch):
-    monkeypatch.setattr(history, "MAX_DISTANCE", 70)
+    monkeypatch.setattr(repository, "MAX_DISTANCE", 70)
     commits = [repo.head, *repo.grow(71)]
     repo.push()
     put(store, commits[0])
@@ -200,8 +201,8 @@ def test_a_ref_that_is_in_use_is_left_alone(repo, origin, ref):
 
 @pytest.mark.parametrize("ref", ["evals", "refs/x", "refs/notes/a..b", "refs/notes/*", "--all"])
 def test_a_malformed_ref_is_refused(repo, ref):
-    with pytest.raises(UsageError, match="whole ref"):
-        local_store(repo, ref)
+    with pytest.raises(UsageError, match="whole ref"), local_store(repo, ref):
+        pass
 
 
 def test_a_commit_must_be_a_whole_id(store):
@@ -223,8 +224,8 @@ def test_the_merge_base_is_exact_beyond_the_first_fetch(repo, store):
     repo.git("switch", "--quiet", "--orphan", "unrelated")
     unrelated = repo.commit(message="Unrelated")
     repo.push("main", "feature", "unrelated")
-    assert store.merge_base(feature, main) == fork
-    assert store.merge_base(feature, unrelated) is None
+    assert store.repository.merge_base(feature, main) == fork
+    assert store.repository.merge_base(feature, unrelated) is None
 
 
 def test_scratch_repositories_are_removed(repo, origin, tmp_path, monkeypatch):

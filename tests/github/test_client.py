@@ -5,10 +5,9 @@ import random
 import pytest
 from support.fake_github import ANSWERED, BOT, FORK, REPOSITORY, FakeGitHub, Fault, Pull
 
-from fairgate.action.client import Client, OpenPull
 from fairgate.action.events import Repository, Site, User, WorkflowRun
-from fairgate.action.posts import Check, Forbidden, Undelivered
-from fairgate.action.retry import Retries
+from fairgate.action.reporting import Check, Forbidden, Undelivered
+from fairgate.action.rest_api import Client, OpenPull, Retries
 from fairgate.render import Annotation
 
 HEAD, NEWER = "a" * 40, "b" * 40
@@ -45,16 +44,16 @@ def bodies(github):
 
 
 def test_each_key_has_one_comment_that_is_edited_in_place(github, connect):
-    assert connect().keep_comment(KEY, 1, HEAD, "one") == "created"
-    assert connect().keep_comment("default --> b", 1, HEAD, "other") == "created"
-    assert connect().keep_comment(KEY, 1, HEAD, "two") == "updated"
+    assert connect().post_comment(KEY, 1, HEAD, "one") == "created"
+    assert connect().post_comment("default --> b", 1, HEAD, "other") == "created"
+    assert connect().post_comment(KEY, 1, HEAD, "two") == "updated"
     assert bodies(github) == [MARKER + "two", "<!-- fairgate:default%20--%3E%20b -->\nother"]
 
 
 def test_an_ordinary_run_makes_five_calls_that_name_their_version(github, connect):
     github.add_comment(1, BOT, MARKER + "old")
     client = connect()
-    client.keep_comment(KEY, 1, HEAD, "new")
+    client.post_comment(KEY, 1, HEAD, "new")
     client.create_check(KEY, HEAD, CHECK)
     assert [call.method for call in github.calls] == ["GET", "GET", "GET", "PATCH", "POST"]
     assert {call.headers["X-GitHub-Api-Version"] for call in github.calls} == {"2022-11-28"}
@@ -66,14 +65,14 @@ def test_ours_is_found_past_the_first_page_and_a_persons_copy_is_left(github, co
     for body in theirs:
         github.add_comment(1, "reviewer", body)
     github.add_comment(1, login, MARKER + "old")
-    connect(github.token(login=login)).keep_comment(KEY, 1, HEAD, "new")
+    connect(github.token(login=login)).post_comment(KEY, 1, HEAD, "new")
     assert bodies(github) == [*theirs, MARKER + "new"]
 
 
 def test_of_two_that_raced_the_first_is_kept(github, connect):
     first = github.add_comment(1, BOT, MARKER + "a")
     github.add_comment(1, BOT, MARKER + "b")
-    connect().keep_comment(KEY, 1, HEAD, "new")
+    connect().post_comment(KEY, 1, HEAD, "new")
     assert github.comments == [first]
     assert first.body == MARKER + "new"
 
@@ -81,14 +80,14 @@ def test_of_two_that_raced_the_first_is_kept(github, connect):
 def test_one_deleted_meanwhile_is_posted_afresh(github, connect):
     github.add_comment(1, BOT, MARKER + "old")
     github.faults.append(Fault("PATCH", 404, message="Not Found", then=github.comments.clear))
-    assert connect().keep_comment(KEY, 1, HEAD, "new") == "created"
+    assert connect().post_comment(KEY, 1, HEAD, "new") == "created"
     assert bodies(github) == [MARKER + "new"]
 
 
 def test_without_news_a_comment_is_updated_but_not_created(github, connect):
-    assert connect().keep_comment(KEY, 1, HEAD, "fine", create=False) == "not needed"
+    assert connect().post_comment(KEY, 1, HEAD, "fine", create=False) == "not needed"
     github.add_comment(1, BOT, MARKER + "broken")
-    connect().keep_comment(KEY, 1, HEAD, "fine", create=False)
+    connect().post_comment(KEY, 1, HEAD, "fine", create=False)
     assert bodies(github) == [MARKER + "fine"]
 
 
@@ -99,7 +98,7 @@ def test_a_commit_pushed_while_we_wait_to_retry_keeps_its_comment(github, connec
         github.pulls[1].head_sha, comment.body = NEWER, MARKER + "newer"
 
     github.faults.append(Fault("PATCH", 502, then=newer_run))
-    assert connect().keep_comment(KEY, 1, HEAD, "older") == "superseded"
+    assert connect().post_comment(KEY, 1, HEAD, "older") == "superseded"
     assert bodies(github) == [MARKER + "newer"]
 
 
@@ -108,7 +107,7 @@ def test_a_commit_pushed_while_we_wait_to_retry_keeps_its_comment(github, connec
 def test_a_write_happens_once_whether_or_not_it_landed(github, connect, status, landed):
     github.faults += [Fault(f"POST .*{path}", status, landed=landed) for path in ["ments", "runs"]]
     client = connect()
-    client.keep_comment(KEY, 1, HEAD, "text")
+    client.post_comment(KEY, 1, HEAD, "text")
     client.create_check(KEY, HEAD, CHECK)
     assert bodies(github) == [MARKER + "text"]
     assert [len(check["output"]["annotations"]) for check in github.checks] == [1]
@@ -122,7 +121,7 @@ def test_a_post_that_lands_after_we_looked_leaves_no_duplicate(github, connect):
         github.faults.append(Fault("GET .*/comments", ANSWERED, landed=True, then=lands_late))
 
     github.faults.append(Fault("POST", 504, then=unanswered))
-    connect().keep_comment(KEY, 1, HEAD, "text")
+    connect().post_comment(KEY, 1, HEAD, "text")
     assert [call.method for call in github.calls].count("POST") == 2
     assert bodies(github) == [MARKER + "text"]
 
@@ -157,7 +156,7 @@ def test_a_long_rate_limit_ends_all_calls_at_once(github, connect, waits):
     github.faults.append(Fault("", 429, headers={"Retry-After": "3600"}))
     client = connect()
     with pytest.raises(Undelivered, match=r"429.*no time to wait 3600 s"):
-        client.keep_comment(KEY, 1, HEAD, "text")
+        client.post_comment(KEY, 1, HEAD, "text")
     with pytest.raises(Undelivered, match="429"):
         client.create_check(KEY, HEAD, CHECK)
     assert (waits, len(github.calls)) == ([], 1)
@@ -167,21 +166,21 @@ def test_a_long_rate_limit_ends_all_calls_at_once(github, connect, waits):
 def test_an_outage_gets_four_tries(github, connect, status, message):
     github.faults.append(Fault("", status, times=99))
     with pytest.raises(Undelivered, match=message):
-        connect().keep_comment(KEY, 1, HEAD, "text")
+        connect().post_comment(KEY, 1, HEAD, "text")
     assert len(github.calls) == 4
 
 
 def test_a_rate_limit_on_asking_who_we_are_is_not_taken_for_an_answer(github, connect):
     github.add_comment(1, "maintainer", MARKER + "old")
     github.faults.append(Fault("GET /user", 403, message="API rate limit exceeded for user"))
-    connect(github.token(login="maintainer")).keep_comment(KEY, 1, HEAD, "new")
+    connect(github.token(login="maintainer")).post_comment(KEY, 1, HEAD, "new")
     assert bodies(github) == [MARKER + "new"]
 
 
 def test_a_missing_permission_is_named_and_not_retried(github, connect, waits):
     client = connect(github.token(writes=[]))
     with pytest.raises(Forbidden, match="Add `pull-requests: write` under `permissions:`"):
-        client.keep_comment(KEY, 1, HEAD, "text")
+        client.post_comment(KEY, 1, HEAD, "text")
     with pytest.raises(Forbidden, match="Add `checks: write` under `permissions:`"):
         client.create_check(KEY, HEAD, CHECK)
     assert waits == []
@@ -193,7 +192,7 @@ def test_other_refusals_give_githubs_reason(github, connect):
     with pytest.raises(Undelivered, match=r"401 \(Bad credentials\)"):
         connect("expired").create_check(KEY, HEAD, CHECK)
     with pytest.raises(Undelivered, match=r"422 .*Body is too long"):
-        connect().keep_comment(KEY, 1, HEAD, "é" * 40_000)
+        connect().post_comment(KEY, 1, HEAD, "é" * 40_000)
 
 
 def test_a_refusal_with_no_message_names_its_field(github, connect):
@@ -249,7 +248,7 @@ def test_no_mix_of_faults_makes_a_duplicate(github, connect):
         ]
         client = connect()
         try:
-            client.keep_comment(KEY, 1, HEAD, "text")
+            client.post_comment(KEY, 1, HEAD, "text")
             client.create_check(KEY, HEAD, CHECK)
         except Undelivered:
             assert max(len(github.comments), len(github.checks)) <= 1

@@ -3,9 +3,8 @@ import json
 import pytest
 from support.github_description import ABSENT, published
 
-from fairgate.action.events import read_event, read_site
+from fairgate.action.events import Gate, Nothing, Recording, Target, plan, read_event, read_site
 from fairgate.action.inputs import Inputs
-from fairgate.action.plan import Gate, Nothing, Record, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA = "a" * 40
@@ -43,7 +42,7 @@ def test_githubs_example_pushes_and_dispatches(event_from, name):
     for payload in examples(name):
         chosen = plan(event_from(name, payload, payload["ref"]), Inputs())
         on_default = payload["ref"] == f"refs/heads/{payload['repository']['default_branch']}"
-        assert isinstance(chosen, Record) == on_default
+        assert isinstance(chosen, Recording) == on_default
         assert isinstance(chosen, Nothing) == payload["ref"].startswith("refs/tags/")
 
 
@@ -66,7 +65,7 @@ def test_githubs_example_workflow_runs(event_from):
 
 def test_a_schedule_needs_nothing_from_its_event(event_from):
     event = event_from("schedule", {"schedule": "0 3 * * *"}, "refs/heads/trunk")
-    assert plan(event, Inputs()) == Record("trunk")
+    assert plan(event, Inputs()) == Recording("trunk")
 
 
 def test_a_deleted_fork_and_long_commit_ids(event_from):

@@ -5,9 +5,21 @@ from typing import get_args
 import pytest
 
 from fairgate.action import events
-from fairgate.action.events import Event, Payload, Repository, User, WorkflowRun
+from fairgate.action.events import (
+    Event,
+    Gate,
+    Nothing,
+    Payload,
+    Publish,
+    PublishClaim,
+    Recording,
+    Repository,
+    Target,
+    User,
+    WorkflowRun,
+    plan,
+)
 from fairgate.action.inputs import Inputs, Mode
-from fairgate.action.plan import Gate, Nothing, Publish, PublishClaim, Record, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA, HEAD, BASE = "a" * 40, "b" * 40, "c" * 40
@@ -28,8 +40,8 @@ def test_a_pull_request_is_reported_on_its_head_and_its_stale_base_is_not_used()
 
 @pytest.mark.parametrize("name", ["push", "workflow_dispatch"])
 def test_the_default_branch_is_recorded_and_others_are_gated(name):
-    assert planned(name) == Record("main")
-    assert planned(name, mode="merge") == Record("main")
+    assert planned(name) == Recording("main")
+    assert planned(name, mode="merge") == Recording("main")
     assert planned(name, mode="run") == Gate(Target(SHA), "main")
     assert planned(name, "refs/heads/topic") == Gate(Target(SHA), "main")
     assert planned(name, "refs/heads/topic", mode="record").surprising
@@ -50,7 +62,7 @@ def test_the_default_branch_is_recorded_and_others_are_gated(name):
 def test_record_branches_are_globs_beside_the_default(branch, recorded):
     globs = ["release/*", "lts/**", "v1.x"]
     chosen = planned("push", f"refs/heads/{branch}", record_branches=globs)
-    assert isinstance(chosen, Record) == recorded
+    assert isinstance(chosen, Recording) == recorded
 
 
 @pytest.mark.parametrize("mode", get_args(Mode))

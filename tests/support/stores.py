@@ -1,21 +1,29 @@
 """Shorthand for the tests of the baseline store."""
 
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from fairgate.baseline import Store
 from fairgate.git.checkout import Checkout
 from fairgate.git.remote import Remote
+from fairgate.git.repository import Repository
 from fairgate.model.record import RECORD_FORMAT, Record, RecordedSuite
 
 REF = "refs/notes/fairgate/default"
 
 
+@contextmanager
 def local_store(repo, ref=REF):
-    return Store.local(Checkout.find(repo.path), ref)
+    with Repository.local(Checkout.find(repo.path)) as repository:
+        yield Store(repository, ref)
 
 
+@contextmanager
 def remote_store(repo, url, token=None, *, ref=REF, cancellation=None):
-    return Store.remote(Checkout.find(repo.path), ref, Remote(url, token), cancellation)
+    with Repository.remote(
+        Checkout.find(repo.path), Remote(url, token), cancellation
+    ) as repository:
+        yield Store(repository, ref)
 
 
 def put(store, commit, *names, days_ago=0, push=False):

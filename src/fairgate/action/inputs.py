@@ -1,11 +1,17 @@
-"""The Action's inputs. Each may be absent or empty."""
+"""The Action's inputs, and the files that they name. Each may be absent or empty."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar
 
+from fairgate.baseline import default_key, normalise_key
+from fairgate.engine.files import REPORT
+from fairgate.engine.workspace import MANIFEST, repository_root
 from fairgate.evals.project import CommentMode
+from fairgate.manifest import LocalFiles
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Shard
 
@@ -16,6 +22,9 @@ _MODES: Sequence[Mode] = ("auto", "run", "record", "merge", "publish")
 _COMMENT_MODES: Sequence[CommentMode] = ("always", "changes", "never")
 _SIDES: Sequence[Literal["head", "base"]] = ("head", "base")
 _TOKEN_VARIABLES = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
+DEFAULT_REPORTS = f".fairgate/**/{REPORT}"
+_SEARCHED_BYTES = 2**20
+_NEVER_COMMENTS = re.compile(rb"""^["']?comment["']? *: *["']?never\b""", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,3 +75,42 @@ def read_inputs(environment: Mapping[str, str]) -> Inputs:
     if "\n" in (inputs.reports or ""):
         raise UsageError("the input `reports` takes one glob: download the reports to one folder")
     return inputs
+
+
+def manifest_path(workspace: Path, inputs: Inputs) -> Path:
+    path = workspace / (inputs.manifest or MANIFEST)
+    path = path / MANIFEST if path.is_dir() else path
+    return path.parent.resolve() / path.name
+
+
+def key_of(workspace: Path, inputs: Inputs) -> str:
+    if inputs.key:
+        return normalise_key(inputs.key)
+    path = manifest_path(workspace, inputs)
+    root = repository_root(path.parent)
+    # A job that only publishes has no checkout.
+    root = root if (root / ".git").exists() else workspace.resolve()
+    return default_key(os.path.relpath(path, root))
+
+
+def comment_mode_of(workspace: Path, inputs: Inputs) -> CommentMode:
+    """For when the manifest is not loaded: one with a mistake in it still means its `never`."""
+    path = manifest_path(workspace, inputs)
+    try:
+        never = _NEVER_COMMENTS.search(LocalFiles(path.parent).read(path.name, _SEARCHED_BYTES))
+    except OSError:
+        never = None
+    return inputs.comment or ("never" if never else "always")
+
+
+def report_paths(workspace: Path, inputs: Inputs) -> list[Path]:
+    """A folder stands for the report in it."""
+    pattern = Path(inputs.reports or DEFAULT_REPORTS)
+    if pattern.name in ("", "**"):
+        pattern /= REPORT
+    if any("**" in part and part != "**" for part in pattern.parts):
+        raise UsageError(f"the input `reports` is `{pattern}`: `**` must stand between slashes")
+    # Unlike the glob module's, this `**` does not follow a link round in circles.
+    found = (workspace / pattern.anchor).glob(str(pattern.relative_to(pattern.anchor)))
+    files = (path / REPORT if path.is_dir() else path for path in found)
+    return sorted(set(filter(os.path.lexists, files)))

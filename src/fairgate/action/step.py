@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fairgate import render
-from fairgate.action import runner
-from fairgate.action.events import read_event, read_site
+from fairgate.action import reporting
+from fairgate.action.events import Nothing, Target, read_event, read_site
 from fairgate.action.inputs import read_token
 from fairgate.action.isolation import hide_token
-from fairgate.action.plan import Nothing, Target
-from fairgate.action.posts import Check, Forbidden, Undelivered
+from fairgate.action.reporting import Check, Forbidden, Undelivered
 from fairgate.engine.signals import cancel_on_signals
 from fairgate.evals.project import CommentMode
 from fairgate.model.cancellation import Cancellation
@@ -27,7 +26,7 @@ from fairgate.model.report import Report
 from fairgate.redact import Redactor, credentials_in
 
 if TYPE_CHECKING:
-    from fairgate.action.client import Client
+    from fairgate.action.rest_api import Client
 
 T = TypeVar("T")
 
@@ -37,7 +36,7 @@ _COUNTS = ("total", "passed", "failed", "ungraded")
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class Destination:
     """Where the check run and the comment go."""
 
     target: Target
@@ -46,7 +45,7 @@ class Address:
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class PostErrors:
     """Why each of the two did not arrive, where it did not."""
 
     comment: Undelivered | None = None
@@ -58,23 +57,25 @@ class Receipt:
         return [f"The {name} was not posted: {why}." for name, why in parts.items() if why]
 
 
-def perform(environment: Mapping[str, str], work: Callable[["Step"], int]) -> int:
+def run_step(environment: Mapping[str, str], work: Callable[["Step"], int]) -> int:
     """The exit code of `work`, which is never 1 for a fault of fairgate's or of the workflow's."""
     environment = dict(environment)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     with cancel_on_signals() as signalled:
         step = Step(environment, signalled)
-        with signalled.notifying(step.hurry):
+        with signalled.notifying(step.set_deadline):
             try:
                 return work(step)
             except (UsageError, JobError) as error:
-                step.give_up(error)
+                step.report_error(error)
                 return 2 if isinstance(error, UsageError) else 3
             except Exception as error:
-                runner.log(step.redact(traceback.format_exc()))
+                reporting.log(step.redact(traceback.format_exc()))
                 kind = type(error).__name__
-                step.give_up(JobError(f"This is a bug in fairgate ({kind}): see the job's log."))
+                step.report_error(
+                    JobError(f"This is a bug in fairgate ({kind}): see the job's log.")
+                )
                 return 3
 
 
@@ -91,28 +92,28 @@ class Step:
         self.links = render.Links(self.site.server_url, self.site.repository, self.site.run_url())
         self.workspace = Path(environment.get("GITHUB_WORKSPACE") or os.curdir).absolute()
         self.redact = Redactor(credentials_in(environment)).text
-        self.address: Address | None = None
+        self.destination: Destination | None = None
         """Set once it is known, so that no earlier verdict stays up when this step gives none."""
         self._client: Client | None = None
         self._deadline = float("inf")
 
-    def hurry(self) -> None:
+    def set_deadline(self) -> None:
         self._deadline = min(self._deadline, time.monotonic() + _SECONDS_AFTER_SIGNAL)
 
-    def pass_over(self, nothing: Nothing) -> int:
-        runner.annotate(
+    def skip(self, nothing: Nothing) -> int:
+        reporting.annotate(
             "warning" if nothing.surprising else "notice", f"Nothing to do: {nothing.reason}."
         )
         return 0
 
-    def give_up(self, error: UsageError | JobError) -> None:
+    def report_error(self, error: UsageError | JobError) -> None:
         message = self.redact(str(error))
         source = error.source if isinstance(error, UsageError) else None
         path, line = (source.path, source.line) if source else (None, None)
-        runner.annotate("error", message, path=path, line=line)
+        reporting.annotate("error", message, path=path, line=line)
         text = render.problem_comment(message)
-        runner.add_summary(self.environment, text)
-        if self.address:
+        reporting.add_summary(self.environment, text)
+        if self.destination:
             check = Check("action_required", "fairgate could not do its job", text)
             self.warn(self.post(check, is_news=True))
 
@@ -120,52 +121,52 @@ class Step:
         # The container's paths mean nothing to the steps that follow.
         shown = path.relative_to(self.workspace) if path.is_relative_to(self.workspace) else path
         counts = {name: getattr(report.counts, name) for name in _COUNTS}
-        runner.set_outputs(self.environment, {"verdict": verdict, "report": shown, **counts})
+        reporting.set_outputs(self.environment, {"verdict": verdict, "report": shown, **counts})
 
     def summarise(self, report: Report) -> None:
-        summary = render.comment(report, self.links, limit=runner.SUMMARY_BYTES)
-        runner.add_summary(self.environment, summary)
+        summary = render.comment(report, self.links, limit=reporting.SUMMARY_BYTES)
+        reporting.add_summary(self.environment, summary)
 
-    def post_report(self, report: Report, check: Check) -> Receipt:
-        assert self.address
-        always = self.address.comment == "always" and report.verdict != "skipped"
+    def post_report(self, report: Report, check: Check) -> PostErrors:
+        assert self.destination
+        always = self.destination.comment == "always" and report.verdict != "skipped"
         return self.post(check, is_news=always or render.has_news(report))
 
-    def post(self, check: Check, *, is_news: bool) -> Receipt:
+    def post(self, check: Check, *, is_news: bool) -> PostErrors:
         """Without news, a comment that is there is brought up to date, and none is started."""
-        assert self.address
-        key, target = self.address.key, self.address.target
-        pulls: Sequence[int] = () if self.address.comment == "never" else target.pull_requests
+        assert self.destination
+        key, target = self.destination.key, self.destination.target
+        pulls: Sequence[int] = () if self.destination.comment == "never" else target.pull_requests
 
         def comment(client: "Client") -> list[str]:
             return [
-                client.keep_comment(key, number, target.commit, check.summary, create=is_news)
+                client.post_comment(key, number, target.commit, check.summary, create=is_news)
                 for number in pulls
             ]
 
         no_comment = no_check = None
         try:
             if pulls and "superseded" in self.ask(comment):
-                runner.annotate("notice", "The comment is left to the run of a newer commit.")
+                reporting.annotate("notice", "The comment is left to the run of a newer commit.")
         except Undelivered as error:
             no_comment = error
         try:
             self.ask(lambda client: client.create_check(key, target.commit, check))
         except Undelivered as error:
             no_check = error
-        return Receipt(no_comment, no_check)
+        return PostErrors(no_comment, no_check)
 
-    def warn(self, receipt: Receipt) -> None:
-        refused = any(isinstance(each, Forbidden) for each in (receipt.comment, receipt.check))
+    def warn(self, errors: PostErrors) -> None:
+        refused = any(isinstance(each, Forbidden) for each in (errors.comment, errors.check))
         if refused and self.event.read_only:
-            runner.annotate(
+            reporting.annotate(
                 "notice",
                 "Runs for forks and Dependabot have a read-only token, so the results are in the "
                 "job summary. A second workflow, on `workflow_run`, can post them.",
             )
             return
-        for problem in receipt.problems:
-            runner.annotate("warning", self.redact(problem))
+        for problem in errors.problems:
+            reporting.annotate("warning", self.redact(problem))
 
     def ask(self, question: Callable[["Client"], T]) -> T:
         """Raises `Undelivered`. It waits in a thread, so that a cancelled job still ends soon."""
@@ -177,7 +178,7 @@ class Step:
 
         def call() -> None:
             try:
-                from fairgate.action.client import Client
+                from fairgate.action.rest_api import Client
 
                 self._client = self._client or Client(self.site, token)
                 answer.set_result(question(self._client))

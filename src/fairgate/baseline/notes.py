@@ -1,25 +1,33 @@
-"""The notes ref as it stood at one moment: reading its records, and making its next commit."""
+"""A notes ref as it stood at one moment: the records in it, and those that it keeps next."""
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fairgate.git import objects
-from fairgate.git.sources import Source, read_blob
+from fairgate.git.program import GitError
+from fairgate.git.remote import Source, read_blob
 from fairgate.model.codec import Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
 
 LARGEST_RECORD = 100_000_000
 """In bytes. GitHub refuses a larger object."""
+COMPACT_EVERY = 50
+KEEP_DAYS = 90
+KEEP_AT_LEAST = 50
+KEEP_AT_MOST = 500
+KEEP_FOR_BRANCHES = 100
+BRANCH_DEPTH = 100
+
 
 # `git notes` passes over, and keeps, a file that is not named like a commit.
-_LEDGER = "fairgate.json"
+_INDEX = "fairgate.json"
 _AUTHOR = "fairgate <fairgate@noreply.invalid>"
 
 
 @dataclass(slots=True)
-class Ledger:
+class Index:
     """What pruning needs to know, so that it downloads no record."""
 
     writes: int = 0
@@ -44,7 +52,7 @@ class Notes:
     @property
     def is_foreign(self) -> bool:
         """The ref exists, and fairgate has never written to it."""
-        return self.snapshot.commit is not None and _LEDGER not in self._tree
+        return self.snapshot.commit is not None and _INDEX not in self._tree
 
     def text(self, commit: str, along: Iterable[str] = ()) -> bytes | None:
         """`along` are the commits whose records will be read next."""
@@ -68,18 +76,18 @@ class Notes:
             raise type(error)(f"The record of {commit[:7]} in {self.source.name} {error}") from None
         return record
 
-    def ledger(self) -> Ledger:
-        """A record that someone else added, or any if the ledger is lost, counts as new."""
+    def index(self) -> Index:
+        """A record that someone else added, or any if the index is lost, counts as new."""
         try:
-            known = decode(Ledger, self._read(_LEDGER)) if _LEDGER in self._tree else Ledger()
+            known = decode(Index, self._read(_INDEX)) if _INDEX in self._tree else Index()
         except Unreadable:
-            known = Ledger()
+            known = Index()
         recorded = {commit: when for commit, when in known.recorded.items() if commit in self}
         unknown = [commit for commit in self._paths if commit not in recorded]
-        return Ledger(known.writes, dict.fromkeys(unknown, int(time.time())) | recorded)
+        return Index(known.writes, dict.fromkeys(unknown, int(time.time())) | recorded)
 
-    def write(self, commit: str, text: bytes, ledger: Ledger, *, squash: bool) -> str:
-        """Makes a commit with this note added and those not in the ledger gone. It moves no ref.
+    def write(self, commit: str, text: bytes, index: Index, *, squash: bool) -> str:
+        """Makes a commit with this note added and those not in the index gone. It moves no ref.
 
         With `squash` the commit has no parent, which lets go of the ref's history.
         """
@@ -94,9 +102,9 @@ class Notes:
         elif tip:
             script.append(f'M 040000 {git.text("rev-parse", tip + ":")} ""'.encode())
         for noted, path in self._paths.items():
-            if noted == commit or noted not in ledger.recorded:
+            if noted == commit or noted not in index.recorded:
                 script.append(os.fsencode(f"D {path}"))
-        for path, content in ((f"{commit[:2]}/{commit[2:]}", text), (_LEDGER, encode(ledger))):
+        for path, content in ((f"{commit[:2]}/{commit[2:]}", text), (_INDEX, encode(index))):
             script += [f"M {objects.FILE} inline {path}".encode(), _data(content)]
         # Resetting the draft's branch keeps git from creating it.
         script.append(b"\nget-mark :1\nreset refs/fairgate-draft\n\ndone\n")
@@ -110,3 +118,44 @@ class Notes:
 
 def _data(content: bytes) -> bytes:
     return b"data %d\n%b" % (len(content), content)
+
+
+def next_index(index: Index, record: Record, source: Source) -> Index:
+    """Enters a record. Every so many writes, drops old records and starts the count again."""
+    recorded = {commit: when for commit, when in index.recorded.items() if commit != record.commit}
+    recorded[record.commit] = int(record.recorded_at.timestamp())
+    if index.writes + 1 < COMPACT_EVERY:
+        return Index(index.writes + 1, recorded)
+    kept = _recent(recorded, time.time()) | {record.commit}
+    if len(kept) < len(recorded):
+        try:
+            kept |= _needed_by_branches(source, recorded, kept)
+        except GitError:
+            kept = set(recorded)  # Storing matters more. The next compaction will try again.
+    return Index(0, {commit: when for commit, when in recorded.items() if commit in kept})
+
+
+def _recent(recorded: Mapping[str, int], now: float) -> set[str]:
+    # Of records made in the same second, the one added last is the newest.
+    newest = sorted(recorded, key=recorded.__getitem__)[::-1][:KEEP_AT_MOST]
+    young = (commit for commit in newest if now - recorded[commit] <= KEEP_DAYS * 86400)
+    return {*newest[:KEEP_AT_LEAST], *young}
+
+
+def _needed_by_branches(
+    source: Source, recorded: Mapping[str, int], kept: Collection[str]
+) -> set[str]:
+    """The old records that are still the baseline of a branch, those nearest its tip first."""
+    tips = set(source.branches().values())
+    if not tips:
+        return set()
+    listing = source.ancestry(tips, BRANCH_DEPTH).text(
+        "rev-list", "--first-parent", "--parents", "--stdin", stdin="\n".join(tips).encode()
+    )
+    parent = {line[0]: line[1] for line in map(str.split, listing.splitlines()) if len(line) > 1}
+    needed: list[str] = []
+    for _ in range(BRANCH_DEPTH):
+        reached = {tip for tip in tips if tip in recorded}
+        needed += sorted(reached.difference(kept, needed), key=lambda commit: -recorded[commit])
+        tips = {parent[tip] for tip in tips - reached if tip in parent}
+    return set(needed[:KEEP_FOR_BRANCHES])

@@ -1,27 +1,26 @@
-"""The baselines of one key, and the history that they hang on."""
+"""Finding a commit's baseline, and storing one while other jobs store theirs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Any
 
-from fairgate.baseline import writing
-from fairgate.baseline.keys import check_ref
-from fairgate.baseline.notes import Notes
-from fairgate.git import objects
-from fairgate.git.checkout import Checkout
-from fairgate.git.command import GitError
-from fairgate.git.files import CommitFiles
-from fairgate.git.history import Commit, first_parents, merge_base
-from fairgate.git.remote import Connection, Origin, Remote
-from fairgate.git.sources import Clone, Source
-from fairgate.model.cancellation import Cancellation
-from fairgate.model.codec import Unreadable
+from fairgate.baseline.keys import NAMESPACE, check_ref
+from fairgate.baseline.notes import LARGEST_RECORD, Notes, next_index
+from fairgate.git.program import GitError, GitTimeout
+from fairgate.git.remote import Source
+from fairgate.git.repository import Repository, failing, whole_id
+from fairgate.model.codec import NewerFormat, Unreadable, encode
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.files import Files
 from fairgate.model.record import Baseline, Record
 
+Build = Callable[[Record | None], Record]
+
+RACE_SECONDS = 300
+"""How long a job goes on trying while other jobs keep getting there first."""
+FAULT_PAUSES = (0.2, 1.0, 3.0)
 _MOST_SKIPPED = 10
 
 
@@ -34,42 +33,35 @@ class Lookup:
 
 
 class Store:
-    """A context manager, made by `local` or `remote`. Commits are given by their whole ids."""
+    """The baselines under one ref."""
 
-    def __init__(
-        self, ref: str, checkout: Checkout, clone: Clone | None, remote: Connection | None
-    ) -> None:
+    def __init__(self, repository: Repository, ref: str) -> None:
+        self.repository = repository
         self.ref = check_ref(ref)
-        self._checkout = checkout
-        self._clone = clone
-        self._remote = remote
-        self._sources: list[Source] = [source for source in (clone, remote) if source]
         self._notes: dict[Source, Notes | str] = {}
-        self._commits: dict[str, Commit] = {}
 
-    @classmethod
-    def local(cls, checkout: Checkout, ref: str, cancellation: Cancellation | None = None) -> Self:
-        """The user's own repository, and `origin` when it can be reached."""
-        cancellation = cancellation or Cancellation()
-        url = next((url for key, url in checkout.settings if key == "remote.origin.url"), None)
-        origin = Origin(checkout, Remote(url), cancellation) if url else None
-        return cls(ref, checkout, Clone(checkout.git), origin)
+    # OLD
+    @staticmethod
+    def local(checkout: Any, ref: str, *rest: Any) -> "Store":
+        return Store(Repository.local(checkout, *rest), ref)
 
-    @classmethod
-    def remote(
-        cls, checkout: Checkout, ref: str, remote: Remote, cancellation: Cancellation | None = None
-    ) -> Self:
-        """A remote alone. No record, history or setting comes from the checkout."""
-        return cls(
-            ref, checkout, None, Connection(checkout, remote, cancellation or Cancellation())
-        )
+    @staticmethod
+    def remote(checkout: Any, ref: str, *rest: Any) -> "Store":
+        return Store(Repository.remote(checkout, *rest), ref)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Store":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._remote:
-            self._remote.close()
+        self.repository.__exit__()
+
+    def base(self, ref: str | None) -> tuple[str | None, str | None]:
+        return self.repository.base(ref)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.repository, name)
+
+    # END
 
     def nearest(self, commit: str, *, before: bool = False) -> Lookup:
         """The commit's record, else its nearest first-parent ancestor's.
@@ -78,7 +70,7 @@ class Store:
         """
         problems: list[str] = []
         warnings: list[str] = []
-        baseline = next(self._walk(_checked(commit), int(before), 1, problems, warnings), None)
+        baseline = next(self._walk(whole_id(commit), int(before), 1, problems, warnings), None)
         if baseline or not problems:
             return Lookup(baseline, None, warnings + problems)
         return Lookup(None, problems[0], warnings)
@@ -86,24 +78,25 @@ class Store:
     def history(self, commit: str, limit: int) -> list[Record]:
         """The readable records along first parents, newest first."""
         problems: list[str] = []
-        found = list(islice(self._walk(_checked(commit), 0, limit, problems, []), limit))
+        found = list(islice(self._walk(whole_id(commit), 0, limit, problems, []), limit))
         if problems and not found:
             raise JobError(problems[0])
         return [baseline.record for baseline in found]
 
-    def store(self, commit: str, build: writing.Build, *, push: bool = False) -> Record:
+    def store(self, commit: str, build: Build, *, push: bool = False) -> Record:
         """Stores what `build` makes of the commit's present record. It may be called again.
 
         A local store writes to `origin` too if asked to `push`. A remote one always does.
         """
-        commit = _checked(commit)
+        commit = whole_id(commit)
+        clone, remote = self.repository.clone, self.repository.connection
         self._notes.clear()
-        if self._remote:
-            self._remote.insist()
-        if not self._clone:
-            return writing.write(self._sources[0], self.ref, commit, build)
-        with _failing("The baseline was not stored"):
-            self._clone.check_owner()
+        if remote:
+            remote.require()
+        if not clone:
+            return _write(self.repository.sources[0], self.ref, commit, build)
+        with failing("The baseline was not stored"):
+            clone.check_owner()
         ours: list[Record | None] = []
 
         def build_here(existing: Record | None) -> Record:
@@ -111,73 +104,15 @@ class Store:
             return build(existing)
 
         # The local copy comes first, so that a refused push loses nothing.
-        record = writing.write(self._clone, self.ref, commit, build_here)
+        record = _write(clone, self.ref, commit, build_here)
         if not push:
             return record
-        if not self._remote:
+        if not remote:
             raise JobError("The baseline is stored here, but there is no `origin` to push it to.")
         try:
-            return writing.write(
-                self._remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours]))
-            )
+            return _write(remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours])))
         except JobError as error:
             raise JobError(f"{error}\nIt is stored here, in this repository.") from None
-
-    def base(self, ref: str | None) -> tuple[str | None, str | None]:
-        """The name of `ref` or of the default branch, and the commit at which HEAD left it.
-
-        `origin` is asked what a shallow or single-branch clone does not show. Failing that, the
-        commit is `ref` itself, or HEAD, whose nearest record is then the best to be had.
-        """
-        checkout = self._checkout
-        if fork := checkout.fork(ref):
-            return ref or checkout.default_branch, fork
-        if self._remote and checkout.head:
-            with suppress(JobError):  # The search for a baseline will tell of an outage.
-                branch = ref or self._remote.default_branch()
-                if branch and (tip := self.tip(branch.removeprefix("origin/"))):
-                    pushed = checkout.last_pushed() or checkout.head
-                    return branch, checkout.fork(branch) or self.merge_base(pushed, tip) or tip
-        return (ref, checkout.resolve(ref)) if ref else (checkout.default_branch, checkout.head)
-
-    def merge_base(self, a: str, b: str) -> str | None:
-        """None if the two share no history."""
-        with _failing(f"The merge base of {a[:7]} and {b[:7]} could not be found"):
-            return merge_base(self._sources, _checked(a), _checked(b))
-
-    def tip(self, branch: str) -> str | None:
-        """Where a branch is now, on the remote if there is one. None if it does not exist."""
-        with _failing(f"The branch {branch} could not be read"):
-            return self._sources[-1].branches().get(f"refs/heads/{branch}")
-
-    def files(self, commit: str) -> Files:
-        """Raises `JobError`, now or at a later read, if the commit cannot be reached."""
-        content = self._commit(commit)
-
-        def read(oid: str, limit: int, along: set[str]) -> bytes:
-            with _failing(f"Commit {commit[:7]} could not be read"):
-                return content.blob(oid, limit, along)
-
-        return CommitFiles(objects.tree(content.listing), read, self._checkout.root)
-
-    def changed_paths(self, commit: str) -> set[str]:
-        """What differs between a commit and the checkout as it stands, untracked files included.
-
-        A submodule that has moved is listed with a `/` at its end, which `matches` understands.
-        """
-        checkout = self._checkout
-        paths = {path + "/" * (checkout.root / path).is_dir() for path in checkout.modified}
-        if commit != checkout.head:
-            now = objects.listing(checkout.git, checkout.head) if checkout.head else ()
-            changed = objects.tree(set(self._commit(commit).listing).symmetric_difference(now))
-            paths.update(p + "/" * (e.mode == objects.SUBMODULE) for p, e in changed.items())
-        return paths.union(checkout.untracked())
-
-    def _commit(self, commit: str) -> Commit:
-        if commit not in self._commits:
-            with _failing(f"Commit {commit[:7]} could not be read"):
-                self._commits[commit] = Commit(self._sources, _checked(commit))
-        return self._commits[commit]
 
     def _walk(
         self, commit: str, start: int, batch: int, problems: list[str], warnings: list[str]
@@ -185,22 +120,22 @@ class Store:
         """The readable records from a distance on, downloaded `batch` at a time."""
         distance = 0
         try:
-            for stretch in first_parents(self._sources, commit):
+            for stretch in self.repository.first_parents(commit):
                 for position in range(len(stretch)):
-                    shelves = self._shelves(problems) if distance >= start else ()
-                    if record := _read(shelves, stretch[position:], batch, warnings):
+                    reachable = self._reachable_notes(problems) if distance >= start else ()
+                    if record := _read(reachable, stretch[position:], batch, warnings):
                         yield Baseline(record, distance)
                     elif len(warnings) >= _MOST_SKIPPED * batch:
                         return
                     distance += 1
-                if not any(notes.snapshot.commit for notes in self._shelves(problems)):
+                if not any(notes.snapshot.commit for notes in self._reachable_notes(problems)):
                     return
         except GitError as error:
             problems.append(f"The baselines up to {commit[:7]} could not be read: {error}")
 
-    def _shelves(self, problems: list[str]) -> Iterator[Notes]:
+    def _reachable_notes(self, problems: list[str]) -> Iterator[Notes]:
         """The notes of each source in turn. One that is not needed is not contacted."""
-        for source in self._sources:
+        for source in self.repository.sources:
             if source not in self._notes:
                 try:
                     self._notes[source] = Notes(source, self.ref)
@@ -215,10 +150,10 @@ class Store:
 
 
 def _read(
-    shelves: Iterable[Notes], commits: Sequence[str], batch: int, warnings: list[str]
+    reachable: Iterable[Notes], commits: Sequence[str], batch: int, warnings: list[str]
 ) -> Record | None:
     """The first readable record of the first commit."""
-    for notes in shelves:
+    for notes in reachable:
         if commits[0] in notes:
             try:
                 return notes.record(commits[0], islice(filter(notes.__contains__, commits), batch))
@@ -232,15 +167,73 @@ def _newest(records: Sequence[Record | None]) -> Record | None:
     return max(filter(None, reversed(records)), key=lambda r: r.recorded_at, default=None)
 
 
-def _checked(commit: str) -> str:
-    if not objects.OBJECT_ID.fullmatch(commit):
-        raise UsageError(f"{commit!r} is not the whole id of a commit")
-    return commit
-
-
-@contextmanager
-def _failing(what: str) -> Iterator[None]:
+def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
     try:
-        yield
+        return _write_until_it_lands(source, ref, commit, build)
     except GitError as error:
-        raise JobError(f"{what}: {error}") from None
+        message = f"The baseline was not stored in {ref} of {source.name}: {error}"
+        raise JobError(message + source.advice(error, "write")) from None
+
+
+def _write_until_it_lands(source: Source, ref: str, commit: str, build: Build) -> Record:
+    pauses, deadline = list(FAULT_PAUSES), time.monotonic() + RACE_SECONDS
+    lost_at: set[str | None] = set()
+    may_squash = True
+    while True:
+        started = time.monotonic()
+        notes = _open(source, ref)
+        git, tip = notes.snapshot
+        record = build(_existing(notes, commit))
+        text = _encode(record)
+        index = next_index(notes.index(), record, source)
+        squash = may_squash and not index.writes
+        try:
+            source.update_ref(notes.snapshot, ref, notes.write(commit, text, index, squash=squash))
+            return record
+        except GitError as error:
+            lost = "stale info" in str(error) and tip not in lost_at
+            if not lost and not error.refused:
+                # The answer may have gone astray after the ref moved.
+                after = _open(source, ref)
+                if after.text(commit) == text:
+                    return record
+                lost = after.snapshot.commit != tip
+            if lost and time.monotonic() < deadline:
+                # The more often a job loses, the more jobs there are to spread out.
+                lost_at.add(tip)
+                window = (time.monotonic() - started) * min(len(lost_at), 8)
+                git.pause(random.uniform(0, min(window, 20)))
+            elif squash:
+                may_squash = False  # A rule may forbid force-pushes to this ref.
+            elif pauses and not (lost or error.refused or isinstance(error, GitTimeout)):
+                git.pause(pauses.pop(0))
+            else:
+                raise
+
+
+def _open(source: Source, ref: str) -> Notes:
+    notes = Notes(source, ref)
+    if notes.is_foreign and not ref.startswith(NAMESPACE):
+        # Compacting it would destroy a branch's history, or someone's own notes.
+        raise UsageError(f"{ref} in {source.name} is already in use: choose a new ref")
+    return notes
+
+
+def _existing(notes: Notes, commit: str) -> Record | None:
+    """A corrupt record is as good as none, so recording again mends it."""
+    try:
+        return notes.record(commit) if commit in notes else None
+    except NewerFormat as error:
+        raise JobError(f"{error}. It was left as it is.") from None
+    except Unreadable:
+        return None
+
+
+def _encode(record: Record) -> bytes:
+    text = encode(record, compact=True) + b"\n"
+    if len(text) > LARGEST_RECORD:
+        raise JobError(
+            f"The baseline was not stored: it has {len(text):,} bytes, and the limit is "
+            f"{LARGEST_RECORD:,}. Set `details: none` on the largest suites, or split the manifest."
+        )
+    return text

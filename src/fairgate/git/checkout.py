@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from fairgate.git import lfs, objects
-from fairgate.git.command import Config, Git, GitError
+from fairgate.git import objects
 from fairgate.git.globs import matches
+from fairgate.git.program import Config, Git, GitError
 from fairgate.model.errors import JobError, UsageError
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
@@ -80,12 +80,12 @@ class Checkout:
     def default_branch(self) -> str | None:
         """The one that `origin` names, else one with a usual name, else the only branch."""
         names = set(map(_branch_name, self._branches))
-        return self._evident_default or (names.pop() if len(names) == 1 else None)
+        return self._named_default or (names.pop() if len(names) == 1 else None)
 
     def fork(self, ref: str | None) -> str | None:
         """Where HEAD left `ref` or the default branch, if the clone shows that."""
         # Either of a local branch and origin's may be ahead. Git picks the later fork.
-        name = self._evident_default if ref is None else ref
+        name = self._named_default if ref is None else ref
         named = (tip for at, tip in self._branches.items() if _branch_name(at) == name)
         tips = [tip.commit for tip in named if not tip.target]  # `HEAD` is not `origin/HEAD`.
         if ref is not None and not tips:
@@ -140,7 +140,7 @@ class Checkout:
         return {ref: _Tip(commit, target) for ref, commit, target in lines}
 
     @cached_property
-    def _evident_default(self) -> str | None:
+    def _named_default(self) -> str | None:
         if named := self._branches.get("refs/remotes/origin/HEAD"):
             return _branch_name(named.target)
         names = set(map(_branch_name, self._branches))
@@ -183,8 +183,10 @@ class Checkout:
         written_ns = int(entry["seconds"]) * 10**9 + int(entry["nanoseconds"])
         if (now.st_mtime_ns, now.st_size % 2**32) == (written_ns, int(entry["size"])):
             return True
-        digest = lfs.pointed_to(self.git.run("cat-file", "blob", oid, limit=lfs.POINTER_BYTES))
-        return digest is not None and digest == lfs.sha256(file)
+        digest = objects.lfs_digest(
+            self.git.run("cat-file", "blob", oid, limit=objects.LFS_POINTER_BYTES)
+        )
+        return digest is not None and digest == objects.sha256(file)
 
     @cached_property
     def _submodules(self) -> dict[str, "Checkout"]:
@@ -207,7 +209,7 @@ class Checkout:
             return os.readlink(file)
         if os.path.exists(file / ".git"):
             return (submodule := Checkout._at(file, self.git)) and submodule.head
-        return lfs.sha256(file), os.access(file, os.X_OK)
+        return objects.sha256(file), os.access(file, os.X_OK)
 
 
 def _search_path(root: Path) -> str:

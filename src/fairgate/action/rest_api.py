@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,20 +10,23 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-from github import Auth, Github, GithubException, UnknownObjectException
+from github import Auth, Github, GithubException, RateLimitExceededException, UnknownObjectException
 from github.Issue import Issue
 from github.IssueComment import IssueComment
 
 from fairgate.action.events import Site, WorkflowRun
-from fairgate.action.posts import Check, Forbidden, Undelivered
-from fairgate.action.retry import Refused, Retries
+from fairgate.action.reporting import Check, Forbidden, Undelivered
 from fairgate.model.values import shorten
 from fairgate.render import Annotation
 from fairgate.version import __version__
 
 T = TypeVar("T")
-Kept = Literal["created", "updated", "not needed", "superseded"]
+CommentResult = Literal["created", "updated", "not needed", "superseded"]
 
+ATTEMPTS = 4
+RETRY_SECONDS = 120.0
+_FIRST_PAUSE = 0.5
+_RATE_LIMIT_PAUSE = 60.0
 MAX_ANNOTATIONS = 50
 """What one request takes. More would need updates, which append again when they are retried."""
 _API_VERSION = "2022-11-28"
@@ -35,6 +39,75 @@ _FOUR_BYTES = re.compile(r"[\U00010000-\U0010ffff]")
 class OpenPull:
     number: int
     base_branch: str
+
+
+class Refused(Undelivered):
+    """Asking again would get the same answer."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(f"GitHub answered {status} ({reason})")
+        self.status = status
+        self.reason = reason
+
+
+class Retries:
+    """One allowance of time for all of a run's calls, since a rate limit applies to them all.
+
+    PyGithub's own retries would repeat a POST ten times at once.
+    """
+
+    def __init__(
+        self,
+        sleep: Callable[[float], None] = time.sleep,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._sleep = sleep
+        self._clock = clock
+        self._deadline = clock() + RETRY_SECONDS
+        self._not_before = 0.0
+        self._problem = ""
+
+    def call(self, attempt: Callable[[], T]) -> T:
+        """`attempt` must be safe to repeat, even where its last write landed unanswered."""
+        for number in range(ATTEMPTS):
+            if (wait := self._not_before - self._clock()) > 0:
+                if self._not_before > self._deadline:
+                    raise Undelivered(f"{self._problem}, and there is no time to wait {wait:.0f} s")
+                self._sleep(wait)
+            try:
+                return attempt()
+            except GithubException as error:
+                self._problem = f"GitHub answered {error.status} ({_reason(error)})"
+                asked = self._pause_asked(error)
+                if asked is None and error.status < 500:
+                    raise Refused(error.status, _reason(error)) from None
+            except OSError as error:
+                # Every error of `requests` is one. Its text can quote the token's header.
+                self._problem = f"GitHub could not be reached ({type(error).__name__})"
+                asked = None
+            except Exception as error:
+                # PyGithub trusts a reply's shape, and a proxy's own page can come with a 200.
+                self._problem = f"GitHub's reply could not be read ({type(error).__name__})"
+                asked = None
+            backoff = _FIRST_PAUSE * 2**number if number + 1 < ATTEMPTS else 0
+            self._not_before = self._clock() + (backoff if asked is None else asked)
+        raise Undelivered(f"{self._problem} at the last of {ATTEMPTS} tries")
+
+    def _pause_asked(self, error: GithubException) -> float | None:
+        """The seconds that GitHub's rules for rate limits ask us to wait, if any."""
+        headers = error.headers or {}
+        if headers.get("retry-after", "").isdecimal():
+            return float(headers["retry-after"])
+        # The limit on new comments is answered as if the comment were invalid.
+        if "submitted too quickly" in _reason(error):
+            return _RATE_LIMIT_PAUSE
+        if error.status not in (403, 429):
+            return None
+        reset = headers.get("x-ratelimit-reset", "")
+        if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+            return max(1.0, float(reset) - self._clock())
+        limited = error.status == 429 or isinstance(error, RateLimitExceededException)
+        return _RATE_LIMIT_PAUSE if limited else None
 
 
 class Client:
@@ -57,9 +130,9 @@ class Client:
         )
         self._repository = self._github.get_repo(site.repository)
 
-    def keep_comment(
+    def post_comment(
         self, key: str, number: int, commit: str, text: str, *, create: bool = True
-    ) -> Kept:
+    ) -> CommentResult:
         """Make `text` our one comment on a pull request, if `commit` is still its head."""
         issue = self._repository.get_issue(number)
         # Quoted, so that no key can end the HTML comment.
@@ -67,7 +140,7 @@ class Client:
         body = f"{marker}\n{text}"
         posts = 0
 
-        def attempt() -> Kept:
+        def attempt() -> CommentResult:
             nonlocal posts
             ours = self._our_comments(issue, marker)
             if not ours and not create:
@@ -209,3 +282,16 @@ def _annotation(annotation: Annotation) -> dict[str, str | int]:
 def _fitted(text: str, limit: int) -> str:
     """GitHub has refused whole check runs for one four-byte character, such as an emoji."""
     return shorten(_FOUR_BYTES.sub(lambda found: f"\\U{ord(found[0]):08x}", text), limit)
+
+
+def _reason(error: GithubException) -> str:
+    data = error.data if isinstance(error.data, dict) else {}
+    details = map(_detail, data.get("errors") or ())
+    return ": ".join(filter(None, [data.get("message"), *details])) or "with no message"
+
+
+def _detail(error: object) -> str:
+    """Only `code` is sure to be there, and some routes list plain strings."""
+    if not isinstance(error, dict):
+        return str(error)
+    return str(error.get("message") or f"{error.get('field', 'it')} is {error.get('code')}")

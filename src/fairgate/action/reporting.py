@@ -1,15 +1,20 @@
-"""Talk to the Actions runner, through workflow commands and its command files."""
+"""What a step tells GitHub: its check run, annotations, log, outputs and summary."""
 
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
 from typing import Literal
 
+from fairgate import render
+from fairgate.model.report import Conclusion, Report
 from fairgate.model.values import shorten
 
 Level = Literal["error", "warning", "notice"]
 
+TEXT_BYTES = 59_900
+"""A comment takes 60,000, and its marker the rest."""
 SUMMARY_BYTES = 1_000_000
 """The runner drops the whole of a summary that is over 1 MiB."""
 _MESSAGE_LENGTH = 4096
@@ -70,3 +75,32 @@ def _append(path: str | None, text: str) -> None:
     if path:
         with open(path, "a", encoding="utf-8", errors="replace", newline="") as file:
             file.write(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    conclusion: Conclusion
+    title: str
+    summary: str
+    """Also the comment's text."""
+    annotations: Sequence[render.Annotation] = ()
+
+
+class Undelivered(Exception):
+    """GitHub did not do what was asked. The message says why, and continues a sentence."""
+
+
+class Forbidden(Undelivered):
+    """The token lacks a permission."""
+
+
+def check_of(report: Report, links: render.Links) -> Check:
+    text = render.comment(report, links, limit=TEXT_BYTES)
+    return Check(report.conclusion, render.title(report), text, render.annotations(report))
+
+
+def check_of_claim(report: Report, links: render.Links) -> Check:
+    """Never better than neutral. Its annotations would be the fork's words beside any line."""
+    conclusion = report.conclusion if report.exit_code else "neutral"
+    text = render.comment(report, links, limit=TEXT_BYTES, claimed_by_fork=True)
+    return Check(conclusion, f"The fork claims: {render.title(report)}", text)

@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 from support.repos import Repo
 
-from fairgate.action.inputs import Inputs
-from fairgate.action.located import report_paths
+from fairgate.action.inputs import Inputs, report_paths
 from fairgate.model.errors import UsageError
 
 REPORTS = [".fairgate/a/report.json", ".fairgate/b/.fairgate/report.json"]
