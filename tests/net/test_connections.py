@@ -13,7 +13,7 @@ from support.servers import Pieces, Reply, Server, certificate, openai_stream, r
 
 from fairgate.agents.chat import OpenAIAgent
 from fairgate.agents.http import HttpAgent
-from fairgate.net import answer, transport
+from fairgate.net import endpoint, transport
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("short_waits")
 def patient(monkeypatch):
     """Room for a loaded machine."""
     monkeypatch.setattr(transport, "IDLE_SECONDS", 60)
-    monkeypatch.setattr(answer, "SECONDS_TO_END", 60)
+    monkeypatch.setattr(endpoint, "SECONDS_TO_END", 60)
 
 
 def connections(server):
@@ -176,7 +176,7 @@ def test_the_size_limit_counts_unpacked_bytes_and_costs_only_its_case():
 
 
 def test_the_size_limit_is_inclusive_and_covers_streams(monkeypatch):
-    monkeypatch.setattr(answer, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(endpoint, "MAX_REPLY_BYTES", 1000)
     with Server("x" * 1000, "x" * 1001) as server:
         assert [ending(trial) for trial in trials_of(HttpAgent(server.url), 2)] == ["pass", "crash"]
     with Server(openai_stream(*["word "] * 100, 3600)) as server:

@@ -10,7 +10,7 @@ from support.servers import DROP, HANG, Reply, Server, refusing_url, silent_url
 
 from fairgate.agents.http import HttpAgent
 from fairgate.net import endpoint
-from fairgate.net.answer import Answer
+from fairgate.net.endpoint import Answer
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 
@@ -133,8 +133,7 @@ def test_a_host_that_never_accepts_is_waited_for_once(monkeypatch):
     assert len(attempts) < 5
 
 
-def test_an_endpoint_that_only_refuses_is_not_waited_for_without_end(monkeypatch):
-    monkeypatch.setattr(endpoint, "PATIENCE_SECONDS", 0)
-    with Server(Reply("slow down", 429)) as server:
-        trials_of(HttpAgent(server.url), 3)
-    assert len(server.requests) == 3
+def test_an_endpoint_that_only_refuses_is_not_waited_for_without_end(pauses):
+    with Server("fine", Reply("slow down", 429)) as server:
+        trials_of(HttpAgent(server.url), 9)
+    assert len(pauses) == endpoint.WAITS_IN_VAIN * len(endpoint.BUSY_WAITS)

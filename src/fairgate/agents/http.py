@@ -1,26 +1,42 @@
 """An agent behind an HTTP endpoint."""
 
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
 from fairgate.agents.base import Agent, Slot, register
 from fairgate.agents.record import is_record, receive_reply
-from fairgate.agents.template import compile_template
-from fairgate.faults.http import Refused
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Refused, Ungraded
 from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.run import Run
-from fairgate.model.values import MISSING
-from fairgate.net.settings import Headers, Url
+from fairgate.model.values import MISSING, as_text
+from fairgate.net import Headers, Url
 from fairgate.resources import Resources
+from fairgate.traces.messages import to_messages
 
 if TYPE_CHECKING:
-    from fairgate.net.answer import Answer
+    from fairgate.net.endpoint import Answer
 
 SUBJECT = "the agent's endpoint"
+
+Filler = Callable[[Any, Context], Any]
+
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+(?:\.[\w-]+)*)\s*\}\}")
+_VALUES: Mapping[str, Filler] = {
+    "input": lambda input, context: input,
+    "session": lambda input, context: context.session,
+    "options": lambda input, context: dict(context.options),
+    "history": lambda input, context: list(context.history),
+    "messages": lambda input, context: to_messages(input, context.history),
+    "case_id": lambda input, context: context.case_id,
+    "suite": lambda input, context: context.suite,
+    "trial": lambda input, context: context.trial,
+}
 
 
 @register
@@ -42,7 +58,7 @@ class HttpAgent(Agent):
     @field_validator("body")
     @classmethod
     def _known_placeholders(cls, body: Any) -> Any:
-        compile_template(body)
+        _compile_body(body)
         return body
 
     def open_slot(self, resources: Resources) -> Slot:
@@ -61,7 +77,7 @@ class _HttpSlot(Slot):
         self._agent = agent
         self._resources = resources
         body = agent.body
-        self._body = _default_body if body is None else compile_template(body, resources.expand)
+        self._body = _default_body if body is None else _compile_body(body, resources.expand)
         url, headers = resources.expand([agent.http, agent.headers])
         self._endpoint = Endpoint(url, headers, resources, SUBJECT)
 
@@ -82,9 +98,8 @@ class _HttpSlot(Slot):
         else:
             run = await receive_reply(reply, self._agent, context)
         if not answer.ok and run.status == "completed":
-            run.status, run.error = "error", f"{SUBJECT} answered {answer.status}"
-        run.latency_ms = answer.latency_ms
-        return run
+            run = replace(run, status="error", error=f"{SUBJECT} answered {answer.status}")
+        return replace(run, latency_ms=answer.latency_ms)
 
     def _reply_in(self, answer: "Answer") -> Any:
         """Raises `ValueError` if the reply is not what the agent's settings promise."""
@@ -96,7 +111,8 @@ class _HttpSlot(Slot):
         if data is MISSING:
             if not {"content-length", "transfer-encoding"} & answer.headers.keys():
                 # With no stated length, a dropped connection looks like the end of the reply.
-                raise Ungraded(f"{SUBJECT} closed the connection amid its JSON", "unavailable")
+                problem = f"{SUBJECT} closed the connection amid its JSON"
+                raise Ungraded(problem, "unavailable", evidence="network")
             raise ValueError("the reply is not JSON")
         if selector and (data := _select(selector, data)) is None:
             raise ValueError(f"`reply: {selector}` finds nothing in the reply")
@@ -140,3 +156,43 @@ def _select(selector: str, data: Any) -> Any:
 def _default_body(input: Any, context: Context) -> dict[str, Any]:
     body = {"input": input, "session": context.session}
     return body | {"options": dict(context.options)} if context.options else body
+
+
+def _compile_body(template: Any, expand: Callable[[str], str] = str) -> Filler:
+    """Values go into the body's structure, and are never searched for placeholders themselves.
+
+    `expand` is applied to the template's own text. Raises `ValueError` for an unknown name.
+    """
+    if isinstance(template, Mapping):
+        fields = {name: _compile_body(item, expand) for name, item in template.items()}
+        return lambda *given: {name: fill(*given) for name, fill in fields.items()}
+    if isinstance(template, list | tuple):
+        items = [_compile_body(item, expand) for item in template]
+        return lambda *given: [fill(*given) for fill in items]
+    if not isinstance(template, str):
+        return _constant(template)
+    if whole := _PLACEHOLDER.fullmatch(template):
+        return _lookup(whole[1])
+    pieces = [
+        _lookup(piece) if index % 2 else _constant(expand(piece))
+        for index, piece in enumerate(_PLACEHOLDER.split(template))
+    ]
+    return lambda *given: "".join(as_text(fill(*given)) for fill in pieces)
+
+
+def _constant(value: Any) -> Filler:
+    return lambda input, context: value
+
+
+def _lookup(placeholder: str) -> Filler:
+    name, *path = placeholder.split(".")
+    if name not in _VALUES:
+        raise ValueError(f"`{{{{{placeholder}}}}}` is not one of {', '.join(_VALUES)}")
+
+    def fill(input: Any, context: Context) -> Any:
+        value = _VALUES[name](input, context)
+        for key in path:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+    return fill

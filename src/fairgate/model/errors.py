@@ -94,6 +94,14 @@ class Ungraded(Exception):
     def fault(self) -> Fault:
         return Fault(self.cause, self.message, self.evidence, self.lasting)
 
+    def reworded(self, message: str, cause: Cause | None = None) -> "Ungraded":
+        """The same evidence under another message, and perhaps another cause."""
+        return Ungraded(message, cause or self.cause, evidence=self.evidence, lasting=self.lasting)
+
+
+class Refused(Ungraded):
+    """The endpoint works, and will not take this request. From an agent, that is a failure."""
+
 
 class UsageError(ValueError):
     """The manifest or the call is wrong (exit 2)."""

@@ -1,6 +1,41 @@
-"""HTTP requests to the endpoints that a manifest names."""
+"""HTTP. This module has what a manifest needs, and imports no HTTP library."""
 
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from fairgate.model.settings import Text
 from fairgate.resources import Resources
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SET_BY_THE_CLIENT = ("content-length", "transfer-encoding")
+
+
+def is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _url(text: str) -> str:
+    if "${" not in text and not is_url(text):
+        raise ValueError("should be a URL that starts with http:// or https://")
+    return text
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name in headers:
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _SET_BY_THE_CLIENT:
+            raise ValueError(f"cannot set a header named `{name}`")
+    return headers
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Headers = Annotated[dict[str, Text], AfterValidator(_headers)]
 
 
 async def is_up(url: str, resources: Resources) -> bool:

@@ -1,6 +1,5 @@
 """POST JSON to one URL. Only a request that was refused before it ran is sent again."""
 
-import base64
 import json
 import os
 import random
@@ -8,21 +7,26 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import anyio
 import httpx
 from anyio import sleep
+from httpx_sse import EventSource
 
-from fairgate.faults.http import Complaint, Refused
+from fairgate.faults.breaker import Breaker
+from fairgate.faults.rules import from_reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
-from fairgate.net.answer import MAX_REPLY_BYTES, Answer, Listener, TooLarge, read_answer
-from fairgate.net.settings import is_url
-from fairgate.net.transport import Sending, is_loopback, open_transport, sending
+from fairgate.model.values import MISSING, parse_float
+from fairgate.net import is_url
+from fairgate.net.transport import Client, Sending, is_loopback, sending
 from fairgate.resources import Resources
 from fairgate.version import __version__
 
@@ -30,8 +34,15 @@ BUSY = (429, 503, 529)
 BUSY_WAITS = (0.25, 0.5, 1.0)
 CONNECT_WAITS = (0.1, 0.2)
 CONNECT_SECONDS = 10
-PATIENCE_SECONDS = 5
+WAITS_IN_VAIN = 3
 MAX_REDIRECTS = 5
+MAX_REPLY_BYTES = 32 * 2**20
+# These grow a chunk about a thousandfold at most. Others, and stacks of them, have no such bound.
+_ENCODINGS = ("identity", "gzip", "deflate")
+SECONDS_TO_END = 0.05
+
+Listener = Callable[[str, str, float], bool]
+"""Takes a server-sent event's name, its data and the milliseconds so far. True ends the stream."""
 
 _HEADERS = {
     "content-type": "application/json",
@@ -44,11 +55,49 @@ _CREDENTIAL = re.compile(r"auth|key|token|secret|passw|cookie|credential|sig|^co
 _SHORTEST_CREDENTIAL = 8
 _NETWORK_ERRORS = (
     httpx.RequestError,
+    httpx.InvalidURL,
     aiohttp.ClientError,
     aiohttp.http.HttpProcessingError,
     OSError,
 )
 _encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
+_decode = json.JSONDecoder(parse_float=parse_float).decode
+
+
+class _TooLarge(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Answer:
+    status: int
+    headers: httpx.Headers
+    media_type: str
+    text: str | None
+    """Null for a stream that went to a listener."""
+    latency_ms: float
+    redirect: httpx.URL | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json(self) -> Any:
+        """`MISSING` if it is not JSON."""
+        try:
+            return _decode((self.text or "").removeprefix("\ufeff"))
+        except (ValueError, RecursionError):
+            return MISSING
+
+    def retry_after(self) -> float:
+        """The seconds that the server asks us to wait, else 0."""
+        with suppress(KeyError, ValueError):
+            return float(self.headers["retry-after-ms"]) / 1000
+        with suppress(KeyError, ValueError):
+            return float(self.headers["retry-after"])
+        with suppress(KeyError, ValueError, OverflowError):
+            return parsedate_to_datetime(self.headers["retry-after"]).timestamp() - time.time()
+        return 0
 
 
 class Endpoint:
@@ -65,19 +114,21 @@ class Endpoint:
         for name, value in address.params.multi_items():
             self._hide(name, value)
         if address.userinfo:
-            login = base64.b64encode(f"{address.username}:{address.password}".encode())
-            self._set_header("authorization", f"Basic {login.decode()}")
+            login = httpx.BasicAuth(address.username, address.password)
+            signed = next(login.auth_flow(httpx.Request("POST", self._url)))
+            self._set_header("authorization", signed.headers["authorization"])
         for name, value in headers.items():
             self._set_header(name, value.strip())
-        self._transport, self._connector = open_transport(self._url, resources.environment)
-        self._ever_answered = False
-        self._down = False
-        """It has never answered, and one request has already waited for it in vain."""
-        self._silent_until = 0.0
-        self._refusing_since: float | None = None
+        self._client = Client(
+            self._url, resources.environment, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS)
+        )
+        self._connecting = Breaker(1, pause=CONNECT_SECONDS)
+        """Open while a host that has never answered lets connections time out."""
+        self._retrying = Breaker(WAITS_IN_VAIN)
+        """Open once short waits have been shown not to help."""
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._client.aclose()
 
     async def post(
         self,
@@ -95,84 +146,62 @@ class Endpoint:
         content = _encode(body).encode()
         connect_waits, busy_waits = iter(CONNECT_WAITS), iter(BUSY_WAITS)
         while True:
-            if not self._ever_answered and time.monotonic() < self._silent_until:
-                raise self._unreachable(TimeoutError())
+            self._connecting.check()
             try:
-                answer = await self._follow(content, listener, context if stateful else None)
+                answer = await self._send(content, listener, context if stateful else None)
             except _NETWORK_ERRORS as error:
+                failure, wait, asked = self._unreachable(error), next(connect_waits, None), 0.0
                 if isinstance(error, httpx.TimeoutException):
-                    self._silent_until = time.monotonic() + CONNECT_SECONDS
-                    raise self._unreachable(error) from None
-                failure, wait, absent = self._unreachable(error), next(connect_waits, None), True
+                    if not self._connecting.answered:
+                        self._connecting.note(failure)
+                    raise failure from None
             else:
                 if answer.ok or (answer.status >= 500 and ran and ran(answer)):
-                    self._ever_answered, self._refusing_since = True, None
+                    self._connecting.note(None)
+                    self._retrying.note(None)
                     return answer
-                failure, absent = self._rejected(answer), answer.status == 503
-                worth_waiting = answer.status in BUSY and (self._patient() or answer.retry_after())
-                wait = next(busy_waits, None) if worth_waiting else None
-                # Jitter keeps the cases that were turned away together from returning together.
-                wait = wait and max(wait * random.uniform(0.75, 1.25), answer.retry_after())
-            if absent and not self._ever_answered and (self._down or wait is None):
-                self._down, wait = True, None
-            if wait is None or failure.lasting or wait >= context.remaining:
+                failure, asked = self._rejected(answer), answer.retry_after()
+                if answer.status not in BUSY:
+                    raise failure
+                wait = next(busy_waits, None)
+            if wait is None:
+                # One round of waits is enough for a server that has never answered.
+                self._retrying.limit = WAITS_IN_VAIN if self._retrying.answered else 1
+                self._retrying.note(failure)
+                raise failure
+            # Jitter keeps the cases that were turned away together from returning together.
+            wait = max(wait * random.uniform(0.75, 1.25), asked)
+            if failure.lasting or wait >= context.remaining or (self._retrying.fault and not asked):
                 raise failure
             await sleep(wait)
-
-    def _patient(self) -> bool:
-        """False once it has turned everything away for so long that short waits will not help."""
-        self._refusing_since = self._refusing_since or time.monotonic()
-        return time.monotonic() - self._refusing_since < PATIENCE_SECONDS
 
     async def is_up(self) -> bool:
         with anyio.move_on_after(CONNECT_SECONDS), suppress(*_NETWORK_ERRORS):
             # A server that takes one connection at a time must be free for the first case.
             headers = {**self._headers, "connection": "close"}
             request = httpx.Request("GET", self._url, headers=headers)
-            async with aclosing(await self._transport.handle_async_request(request)) as response:
+            async with aclosing(await self._client.send(request, stream=True)) as response:
                 # Servers that know only POST answer 501.
                 return response.status_code < 500 or response.status_code == 501
         return False
 
     def failure(self, what: str, body: str, status: int = 200) -> Ungraded:
         """An error that the endpoint reported, in its own words."""
-        complaint = Complaint.read(body)
-        reason = complaint.lasting_reason(status)
-        message = f"{self.subject} {what}" + (f" ({reason})" if reason else "")
-        if complaint.message:
-            message += f": {self._resources.quote(complaint.message, 500)}"
-        kind = Refused if complaint.is_refusal(status) else Ungraded
-        return kind(message, "unavailable", lasting=reason is not None)
-
-    async def _follow(
-        self, content: bytes, listener: Listener | None, holder: Context | None
-    ) -> Answer:
-        """Headers and body may hold credentials, so they follow no redirect to another origin."""
-        url = self._url
-        for _ in range(MAX_REDIRECTS + 1):
-            answer = await self._send(url, content, listener, holder)
-            target = _target(url, answer) if answer.status in (307, 308) else None
-            if target is None or (target.scheme, target.netloc) != (url.scheme, url.netloc):
-                break
-            url = target
-        return answer
+        return from_reply(status, body, f"{self.subject} {what}", self._resources.quote)
 
     async def _send(
-        self, url: httpx.URL, content: bytes, listener: Listener | None, holder: Context | None
+        self, content: bytes, listener: Listener | None, holder: Context | None
     ) -> Answer:
         """A network error gets out only if the server cannot have seen the request."""
-        limits = {"timeout": {"connect": CONNECT_SECONDS}}
-        request = httpx.Request(
-            "POST", url, headers=self._headers, content=content, extensions=limits
-        )
+        request = httpx.Request("POST", self._url, headers=self._headers, content=content)
         sending.set(sent := Sending())
         try:
-            async with aclosing(await self._transport.handle_async_request(request)) as response:
+            async with aclosing(await self._follow(request)) as response:
                 if response.status_code == 500:
                     # After an unhandled exception, uvicorn closes the connection unannounced.
                     sent.retire_connection()
-                return await read_answer(response, sent.at or 0, listener)
-        except TooLarge:
+                return await _read(response, sent.at or 0, listener)
+        except _TooLarge:
             problem = f"{self.subject} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB"
             raise Ungraded(problem, "crash") from None
         except _NETWORK_ERRORS as error:
@@ -184,19 +213,32 @@ class Endpoint:
                 holder.abandoned.append(threading.Event())
             raise
 
+    async def _follow(self, request: httpx.Request) -> httpx.Response:
+        """Headers and body may hold credentials, so they follow no redirect to another origin."""
+        response = await self._client.send(request, stream=True)
+        for _ in range(MAX_REDIRECTS):
+            onward = response.next_request if response.status_code in (307, 308) else None
+            if not onward or _origin(onward.url) != _origin(self._url):
+                break
+            await response.aclose()
+            onward.headers = request.headers  # httpx would drop a `cookie`.
+            response = await self._client.send(onward, stream=True)
+        return response
+
     def _rejected(self, answer: Answer) -> Ungraded:
         what = f"answered {answer.status}"
-        if 300 <= answer.status < 400 and (target := _target(self._url, answer)):
-            what += f", a redirect to {self._resources.quote(_shown(target))} that is not followed"
+        if answer.redirect:
+            target = self._resources.quote(_shown(answer.redirect))
+            what += f", a redirect to {target} that is not followed"
         elif answer.status in (404, 405):
             what += f" to a POST to {self._resources.quote(_shown(self._url))}"
         return self.failure(what, answer.text or "", answer.status)
 
     def _broken(self, error: Exception) -> Ungraded:
         # It may have been a stale connection after all, and one such loss is enough.
-        self._connector.keeps_alive = False
-        reason = self._resources.quote(_reason(error))
-        return Ungraded(f"{self.subject} gave no complete reply: {reason}", "unavailable")
+        self._client.connector.keeps_alive = False
+        message = f"{self.subject} gave no complete reply: {self._resources.quote(_reason(error))}"
+        return Ungraded(message, "unavailable", evidence="network")
 
     def _unreachable(self, error: Exception) -> Ungraded:
         message = f"{self.subject} cannot be reached at {_shown(self._url)}: {_reason(error)}"
@@ -206,20 +248,21 @@ class Endpoint:
                 "with `serve:`, or use OWNER/fairgate/host@main, which runs on the runner"
             )
         untrusted = isinstance(error.__cause__, ssl.CertificateError)
-        return Ungraded(self._resources.quote(message, 800), "unavailable", lasting=untrusted)
+        message = self._resources.quote(message, 800)
+        return Ungraded(message, "unavailable", evidence="network", lasting=untrusted)
 
     def _parse(self, url: str) -> httpx.URL:
         with suppress(httpx.InvalidURL, ValueError):
             if is_url(url):
                 return httpx.URL(url)
         problem = f"the address of {self.subject} is not a valid http:// or https:// URL"
-        raise Ungraded(problem, "secret", lasting=True)
+        raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
 
     def _set_header(self, name: str, value: str) -> None:
         self._hide(name, value)
         if not (value.isascii() and value.isprintable()):
             problem = f"the header `{name}` for {self.subject} is not one line of ASCII text"
-            raise Ungraded(problem, "secret", lasting=True)
+            raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
         self._headers[name] = value
 
     def _hide(self, name: str, value: str) -> None:
@@ -230,15 +273,53 @@ class Endpoint:
                     self._resources.redactor.add(part)
 
 
-def _target(url: httpx.URL, answer: Answer) -> httpx.URL | None:
-    try:
-        return url.join(answer.headers["location"])
-    except (KeyError, ValueError, httpx.InvalidURL):
-        return None
+async def _read(response: httpx.Response, start: float, listener: Listener | None) -> Answer:
+    def elapsed() -> float:
+        return (time.perf_counter() - start) * 1000
+
+    status, headers = response.status_code, response.headers
+    if (encoding := headers.get("content-encoding") or "identity").lower() not in _ENCODINGS:
+        raise httpx.DecodingError(f"it is encoded as `{encoding}`, which was not asked for")
+    media_type, charset = _content_type(headers.get("content-type", ""))
+    if listener and status == 200 and media_type == "text/event-stream":
+        stream = {"content-type": "text/event-stream"}
+        source = EventSource(httpx.Response(200, headers=stream, content=_limited(response)))
+        async with aclosing(source.aiter_sse()) as events:
+            async for event in events:
+                if listener(event.event, event.data, elapsed()):
+                    break
+            answer = Answer(status, headers, media_type, None, elapsed())
+            # A connection can be used again only once the end of its body has been read.
+            with anyio.move_on_after(SECONDS_TO_END), suppress(Exception):
+                await anext(events, None)
+        return answer
+    content = b"".join([chunk async for chunk in _limited(response)])
+    text, onward = content.decode(charset, "replace"), response.next_request
+    return Answer(status, headers, media_type, text, elapsed(), onward.url if onward else None)
+
+
+@lru_cache(16)
+def _content_type(label: str) -> tuple[str, str]:
+    """The media type and the charset. Parsing them costs more than reading a short reply."""
+    charset = httpx.Response(200, headers={b"content-type": label.encode()}).encoding
+    return label.partition(";")[0].strip().lower(), charset or "utf-8"
+
+
+async def _limited(response: httpx.Response) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
+            raise _TooLarge
+        yield chunk
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
 
 
 def _shown(url: httpx.URL) -> str:
-    return f"{url.scheme}://{url.netloc.decode()}{url.path}"
+    return _origin(url) + url.path
 
 
 def _reason(error: BaseException) -> str:

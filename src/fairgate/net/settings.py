@@ -1,37 +1,3 @@
-"""The field types of addresses and headers."""
+from fairgate.net import Headers, Url
 
-import re
-from typing import Annotated
-from urllib.parse import urlsplit
-
-from pydantic import AfterValidator
-
-from fairgate.model.settings import Text
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SET_BY_THE_CLIENT = ("content-length", "transfer-encoding")
-
-
-def is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _url(text: str) -> str:
-    if "${" not in text and not is_url(text):
-        raise ValueError("should be a URL that starts with http:// or https://")
-    return text
-
-
-def _headers(headers: dict[str, str]) -> dict[str, str]:
-    for name in headers:
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _SET_BY_THE_CLIENT:
-            raise ValueError(f"cannot set a header named `{name}`")
-    return headers
-
-
-Url = Annotated[str, AfterValidator(_url)]
-Headers = Annotated[dict[str, Text], AfterValidator(_headers)]
+__all__ = ["Headers", "Url"]

@@ -1,6 +1,6 @@
-"""Connections to one host.
+"""The httpx client for one host.
 
-httpx runs on its aiohttp transport, which takes a third to a half of the default one's CPU time.
+It runs on its aiohttp transport, which takes a third to a half of the default one's CPU time.
 """
 
 import select
@@ -24,11 +24,12 @@ from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
 from fairgate.model.errors import Ungraded
-from fairgate.net.settings import is_url
+from fairgate.net import is_url
 
 # Shorter than the idle timeout of any common server, so that none closes as a request is sent.
 IDLE_SECONDS = 1.0
 PROBATION_SECONDS = 0.02
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @dataclass(slots=True)
@@ -54,7 +55,7 @@ class Connector(aiohttp.TCPConnector):
     ran and took the server down.
     """
 
-    def __init__(self, tls: ssl.SSLContext | bool) -> None:
+    def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=tls)
         self.keeps_alive: bool | None = None
         """Some servers close after each reply without saying so. Null until that is known."""
@@ -86,22 +87,31 @@ def _is_open(connection: Connection) -> bool:
     protocol = connection.protocol
     if protocol is None or protocol.should_close or connection.transport is None:
         return False
-    # The event loop may not have seen the server's goodbye yet.
+    # The event loop may not have seen the server close it yet.
     waiting = select.poll()
     waiting.register(connection.transport.get_extra_info("socket"), select.POLLIN)
     return not waiting.poll(0)
 
 
-def open_transport(
-    url: httpx.URL, environment: Mapping[str, str]
-) -> tuple[httpx.AsyncBaseTransport, Connector]:
-    connector = Connector(_trust(environment) if url.scheme == "https" else True)
-    session = aiohttp.ClientSession(
-        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=2**16
-    )
-    # The connector holds the trusted certificates. This context only saves loading them again.
-    unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return AiohttpTransport(unused, proxy=proxy_for(url, environment), client=session), connector
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """A cookie would carry state from one case to the next."""
+
+
+class Client(httpx.AsyncClient):
+    """Uses the proxy and the certificate authorities that `environment` names."""
+
+    cookies = _NoCookies()  # type: ignore[override]
+
+    def __init__(self, url: httpx.URL, environment: Mapping[str, str], **options: Any) -> None:
+        # Loading the authorities takes tens of milliseconds, which plain HTTP need not wait for.
+        tls = _trust(environment) if url.scheme == "https" else _NO_AUTHORITIES
+        proxy = _proxy(url, environment)
+        self.connector = Connector(tls)
+        session = aiohttp.ClientSession(
+            connector=self.connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=2**16
+        )
+        super().__init__(transport=AiohttpTransport(tls, proxy=proxy, client=session), **options)
 
 
 def is_loopback(host: str) -> bool:
@@ -112,7 +122,7 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def proxy_for(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None:
+def _proxy(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None:
     def setting(name: str) -> str:
         return environment.get(name) or environment.get(name.upper(), "")
 
@@ -123,7 +133,7 @@ def proxy_for(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | N
     address = proxy if "://" in proxy else f"http://{proxy}"
     if not is_url(address):
         problem = "the proxy that the environment names is not an http:// or https:// URL"
-        raise Ungraded(problem, "unavailable", lasting=True)
+        raise Ungraded(problem, "unavailable", evidence="network", lasting=True)
     return httpx.Proxy(address)
 
 
@@ -133,7 +143,7 @@ def _trust(environment: Mapping[str, str]) -> ssl.SSLContext:
         return _tls_context(file or None, environment.get("SSL_CERT_DIR") or None)
     except OSError as error:
         problem = f"the CA certificates in {file} cannot be read: {error}"
-        raise Ungraded(problem, "unavailable", lasting=True) from None
+        raise Ungraded(problem, "unavailable", evidence="network", lasting=True) from None
 
 
 @cache

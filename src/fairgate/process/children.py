@@ -7,13 +7,18 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
+from fairgate.faults.rules import from_exit
+from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
-from fairgate.process.pipes import Log, Replies
+from fairgate.model.values import as_text
+from fairgate.process.pipes import Log, Replies, TooLarge, write
 from fairgate.resources import Resources
 
 GRACE_SECONDS = 1.0
@@ -158,6 +163,70 @@ class Family:
         await anyio.to_thread.run_sync(self._janitor.wait)
 
 
+@dataclass(slots=True)
+class Ended:
+    code: int
+    stdout: str
+    stderr: str
+    ms: float
+
+
+class Command:
+    """One start of a program. Its log can be read even after it was cancelled."""
+
+    def __init__(self, argv: Sequence[str], context: Context, resources: Resources) -> None:
+        self._name = argv[0]
+        self.child = Child(argv, resources, talks=True, variables=_context_variables(context))
+        self._started = time.perf_counter()
+
+    async def communicate(self, stdin: str) -> Ended:
+        child = self.child
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._feed, stdin.encode(errors="replace"))
+                try:
+                    stdout: bytes | TooLarge = await child.stdout.until_end()
+                    code = await child.wait()
+                except TooLarge as error:
+                    stdout = error
+                tasks.cancel_scope.cancel()
+            ms = round((time.perf_counter() - self._started) * 1000, 3)
+        finally:
+            await child.stop()
+        if isinstance(stdout, TooLarge):
+            raise Ungraded(f"`{self._name}` was stopped: {stdout}", "crash")
+        return Ended(code, stdout.decode(errors="replace"), child.log.peek(), ms)
+
+    async def _feed(self, data: bytes) -> None:
+        await write(self.child.stdin, data)
+        self.child.close_stdin()
+
+
+def explain_failure(name: str, code: int, stderr: str, resources: Resources) -> str:
+    """The message for a non-zero exit that is the program's own. Raises `Ungraded` for others."""
+    message = f"`{name}` {describe_exit(code)}{last_words(stderr, resources)}"
+    if fault := from_exit(code, stderr, message, resources.folder):
+        lacks = fault.evidence == "missing_module"
+        raise fault.reworded(with_container_hint(message, resources)) if lacks else fault
+    return message
+
+
+def last_words(log: str, resources: Resources) -> str:
+    """The end of a log, to follow a message."""
+    lines = resources.redactor.text(log).strip()[-3000:].splitlines()[-30:]
+    return "".join(f"\n{line}" for line in lines)
+
+
+def _context_variables(context: Context) -> Mapping[str, str]:
+    return {
+        "FAIRGATE_CASE_ID": context.case_id,
+        "FAIRGATE_TRIAL": str(context.trial),
+        "FAIRGATE_SESSION": context.session,
+        "FAIRGATE_OPTIONS": as_text(context.options),
+        "FAIRGATE_DEADLINE": f"{context.deadline:.3f}",
+    }
+
+
 def kill_group(group: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
@@ -170,7 +239,8 @@ def describe_exit(code: int) -> str:
 
 
 def not_runnable(message: str, resources: Resources) -> Ungraded:
-    return Ungraded(with_container_hint(message, resources), "build", lasting=True)
+    message = with_container_hint(message, resources)
+    return Ungraded(message, "build", evidence="missing_module", lasting=True)
 
 
 def with_container_hint(message: str, resources: Resources) -> str:

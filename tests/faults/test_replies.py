@@ -6,11 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgate.faults.http import Complaint
+from fairgate.faults.rules import from_reply
+from fairgate.model.errors import Refused
 
 
 def complaint(message="no", **fields):
-    return Complaint.read(json.dumps({"error": {"message": message, **fields}}))
+    return json.dumps({"error": {"message": message, **fields}})
+
+
+def fault_of(status, body):
+    return from_reply(status, body, "it", lambda text, limit: text)
 
 
 @pytest.mark.parametrize("status", [400, 429])
@@ -25,12 +30,13 @@ def complaint(message="no", **fields):
         complaint(type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"}),
         complaint("You have reached your specified workspace API usage limits."),
         complaint("Your credit balance is too low."),
-        Complaint.read("Budget has been exceeded"),
+        "Budget has been exceeded",
     ],
 )
 def test_a_spent_quota_lasts_and_is_not_the_requests_fault(error, status):
-    assert error.lasting_reason(status) == "out of quota"
-    assert not error.is_refusal(status)
+    fault = fault_of(status, error)
+    assert (fault.evidence, fault.lasting) == ("quota", True)
+    assert fault.message.startswith("it (out of quota): ")
 
 
 @pytest.mark.parametrize(
@@ -49,14 +55,15 @@ def test_a_spent_quota_lasts_and_is_not_the_requests_fault(error, status):
     ],
 )
 def test_other_faults_of_the_service(error, status, reason):
-    assert error.lasting_reason(status) == reason
-    assert not error.is_refusal(status)
+    fault = fault_of(status, error)
+    assert fault.message.startswith(f"it ({reason}): " if reason else "it: ")
+    assert (fault.fault.is_external, fault.lasting) == (True, bool(reason))
 
 
 def test_a_case_that_talks_of_quotas_is_not_mistaken_for_one():
     echoed = complaint("too long", input="What is my spend limit?")
-    assert echoed.is_refusal(400)
-    assert complaint("cannot parse `spend limit`").is_refusal(422)
+    assert isinstance(fault_of(400, echoed), Refused)
+    assert isinstance(fault_of(422, complaint("cannot parse `spend limit`")), Refused)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +77,7 @@ def test_a_case_that_talks_of_quotas_is_not_mistaken_for_one():
     ],
 )
 def test_the_message_is_found_in_each_envelope(body, message):
-    assert Complaint.read(body).message == message
+    assert fault_of(500, body).message == f"it: {message}"
 
 
 KEYS = st.sampled_from(["error", "message", "detail", "details", "error_code", "code", "type"])
@@ -83,4 +90,4 @@ BODIES = st.recursive(
 
 @given(BODIES)
 def test_a_400_of_any_shape_that_names_no_quota_is_a_refusal(body):
-    assert Complaint.read(json.dumps(body)).is_refusal(400)
+    assert isinstance(fault_of(400, json.dumps(body)), Refused)
