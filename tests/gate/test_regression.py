@@ -17,6 +17,10 @@ from fairgate.model.evals import Rules
 ALWAYS, NEVER, HALF = "p" * 8, "f" * 8, "pf" * 4
 
 
+def asked(suites, base):
+    return [(each.suite, each.case) for each in next_trials(suites, base, 0.01)]
+
+
 def varying(*cases, **rules):
     return suite(*cases, policy="regression", **rules)
 
@@ -320,7 +324,7 @@ def test_no_round_is_bought_for_a_negligible_drop():
 def test_planned_trials_count_as_rounds():
     base = record(varying(*[HALF] * 100))
     head = varying(*["ppf"] * 20, *["pff"] * 80, trials=3)
-    assert Counter(next_trials([head], base, 0.01)) == {(0, index): 1 for index in range(100)}
+    assert Counter(asked([head], base)) == {(0, index): 1 for index in range(100)}
 
 
 def test_a_net_gain_is_not_called_a_drop():
@@ -357,7 +361,7 @@ def test_a_drop_names_the_cases_that_it_is_made_of_and_follows_only_ten():
 )
 def test_no_round_is_bought_once_the_run_is_red(red):
     base, head = halves(41)
-    assert (0, 0) not in next_trials([head, red], base, 0.01)
+    assert (0, 0) not in asked([head, red], base)
     concluded = gate(head, red, base=base)
     assert [each.verdict for each in concluded.suites] == ["ungraded", "fail"]
     assert "fails anyway" in no_drop(concluded).feedback
@@ -440,9 +444,9 @@ def test_a_session_is_run_again_whole_even_across_suites():
         )
 
     base = record(*talk(ALWAYS, ALWAYS, "p"))
-    assert sorted(next_trials(talk("p", "f", "p"), base, 0.01)) == [(0, 0), (0, 2), (1, 0)]
-    assert sorted(next_trials(talk("f", "f", "p"), base, 0.01)) == [(0, 0), (0, 1), (0, 2), (1, 0)]
-    assert next_trials(talk("p", "f", "t"), base, 0.01) == [(0, 1)]
+    assert sorted(asked(talk("p", "f", "p"), base)) == [(0, 0), (0, 2), (1, 0)]
+    assert sorted(asked(talk("f", "f", "p"), base)) == [(0, 0), (0, 1), (0, 2), (1, 0)]
+    assert asked(talk("p", "f", "t"), base) == [(0, 1)]
 
 
 def test_max_runs_counts_the_whole_session():
@@ -561,8 +565,8 @@ def test_a_failure_beside_a_timeout_is_not_run_again():
 
 def test_once_the_run_is_red_the_likeliest_suspects_are_followed_and_no_others():
     base = record(varying(*["p" * 7 + "f"] * 5, *[ALWAYS] * 10))
-    asked = next_trials([varying(*"f" * 15), suite("p", "f", name="strict")], base, 0.01)
-    assert asked == [(0, index) for index in range(5, 15)]
+    wanted = asked([varying(*"f" * 15), suite("p", "f", name="strict")], base)
+    assert wanted == [(0, index) for index in range(5, 15)]
 
 
 def test_rounds_wait_for_the_suspects_of_every_suite():
@@ -572,7 +576,7 @@ def test_rounds_wait_for_the_suspects_of_every_suite():
 
     base = record(*suites([ALWAYS] * 2, [HALF] * 20))
     assert len(next_trials(suites("pp", "ffffp" * 4), base, 0.01)) >= 20
-    assert next_trials(suites("fp", "ffffp" * 4), base, 0.01) == [(0, 0)]
+    assert asked(suites("fp", "ffffp" * 4), base) == [(0, 0)]
 
 
 def test_a_clear_look_at_all_suites_does_not_close_the_question_of_one():

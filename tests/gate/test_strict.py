@@ -219,6 +219,6 @@ def test_a_required_assertion_is_no_advisory_change():
 
 def test_concluding_again_forgets_the_earlier_baseline():
     base = record(suite("p"))
-    first = conclude(report(suite("f")), Baseline(base, 3))
+    first = conclude(report(), [suite("f")], Baseline(base, 3))
     assert (first.baseline, first.trend) == (BaselineInfo("base", 3, NOW), base.trend)
-    assert conclude(first, None) == gate(suite("f"))
+    assert conclude(first, first.suites, None) == gate(suite("f"))

@@ -68,13 +68,13 @@ def record(*suites, commit="base", now=NOW, ancestor=None, previous=None):
 
 
 def gate(*suites, base=None, **fields):
-    return conclude(report(*suites, **fields), base and Baseline(base, 0))
+    return conclude(report(**fields), suites, base and Baseline(base, 0))
 
 
 def play(*suites, base, agent, **fields):
     """Run what the gate asks for, as the engine does. `agent(case)` gives its next trial."""
     while asked := next_trials(suites, base, fields.get("false_alarm", 0.01)):
-        for position, index in asked:
+        for position, index, _ in asked:
             chosen = suites[position].cases[index]
             answer = agent(chosen)
             chosen.trials.append(trial(answer) if isinstance(answer, str) else answer)

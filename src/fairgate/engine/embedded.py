@@ -103,11 +103,11 @@ async def evaluate(
             tasks.start_soon(reporting.deliver_outcomes)
             with reporting.send:
                 await trials.run(trials.first_round(job), further, cancellation, [reporting])
-    report.suites, report.warnings = trials.results, project.warnings
+    report.warnings = project.warnings
     report.false_alarm = project.false_alarm
     report.interrupted = cancellation.reason is not None
     report.duration_s = round(time.monotonic() - started, 3)
-    report = conclude(report, Baseline(record, 0) if record else None)
+    report = conclude(report, trials.results, Baseline(record, 0) if record else None)
     for suite in report.suites:
         await reporting.deliver("on_suite", suite)
     if raise_reporter_errors and reporting.errors:

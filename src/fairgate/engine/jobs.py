@@ -163,9 +163,8 @@ class _Evaluation:
         clear(self._out)
         with closing(journal), show_progress() as progress:
             run_to_end(trials.run(first_round, further, self._cancellation, [journal, progress]))
-        self.report.suites = trials.results
         self.report.interrupted = self._cancellation.reason is not None
-        finished = self._write(conclude(self._closed(), baseline))
+        finished = self._write(conclude(self._closed(), trials.results, baseline))
         journal.remove()
         if self.report.job == "record" and not job.shard:
             return self._stored(finished, ancestor)

@@ -66,7 +66,8 @@ class Trials:
         return self.first_round("run")
 
     def further_round(self, record: Record | None) -> list[Work]:
-        asked = Counter(next_trials(self.results, record, self.project.false_alarm))
+        requests = next_trials(self.results, record, self.project.false_alarm)
+        asked = Counter((each.suite, each.case) for each in requests)
         wanted = []
         for entry in self.entries if asked else ():
             trials = entry.result.trials

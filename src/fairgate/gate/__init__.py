@@ -4,10 +4,11 @@ from fairgate.gate.matchups import compare
 from fairgate.gate.recording import to_record, why_not_recordable
 from fairgate.gate.spending import PlannedRuns, planned_runs
 from fairgate.gate.stability import instability
-from fairgate.gate.verdict import conclude, next_trials
+from fairgate.gate.verdict import Request, conclude, next_trials
 
 __all__ = [
     "PlannedRuns",
+    "Request",
     "compare",
     "conclude",
     "instability",

@@ -9,6 +9,7 @@ from fairgate.gate.outcomes import graded_count, mean, outcome_of, trial_score
 from fairgate.model.evals import Rules
 from fairgate.model.record import RecordedCase
 from fairgate.model.report import AdvisoryChange, BaseResult, CaseResult, Change
+from fairgate.model.results import CaseTrials
 
 _BEYOND_NOISE = 0.001
 """For naming a case as changed where no verdict hangs on it: 8 of 8 against 1 of 8 is enough."""
@@ -72,7 +73,7 @@ def _advisory_changes(
     return changes
 
 
-def strict_failures(case: CaseResult) -> set[str]:
+def strict_failures(case: CaseTrials) -> set[str]:
     """The fingerprints of failed assertions that are never excused as noise."""
     return {
         each.fingerprint

@@ -14,15 +14,14 @@ from fairgate.gate.outcomes import (
 )
 from fairgate.gate.pairing import SAME_OR_EDITED_CASE, pair, placed
 from fairgate.model.record import Record, RecordedCase
-from fairgate.model.report import CaseResult, SuiteResult
-from fairgate.model.results import COMPLETED, Outcome, Trial
+from fairgate.model.results import COMPLETED, CaseTrials, Outcome, SuiteTrials, Trial
 
 _STOPS = ("timeout", "cancelled")
 
 
 @dataclass(slots=True)
 class Comparison:
-    case: CaseResult
+    case: CaseTrials
     trials: str
     """A letter for each trial, by all of its required assertions."""
     evidence: Evidence
@@ -38,13 +37,13 @@ class Comparison:
 
 @dataclass(slots=True)
 class ComparedSuite:
-    result: SuiteResult
+    result: SuiteTrials
     cases: list[Comparison]
     usable: bool
     """There is a baseline, and something passed in the part that these cases come from."""
 
 
-def compare_suites(suites: Sequence[SuiteResult], record: Record | None) -> list[ComparedSuite]:
+def compare_suites(suites: Sequence[SuiteTrials], record: Record | None) -> list[ComparedSuite]:
     recorded = record.suites if record else ()
     alive = {each.name for each in recorded if any("p" in case.outcomes for case in each.cases)}
     partners = iter(pair(placed(recorded), placed(suites), SAME_OR_EDITED_CASE))
@@ -80,7 +79,7 @@ def _cut_short(trial: Trial) -> bool:
     )
 
 
-def _compare(case: CaseResult, recorded: RecordedCase | None) -> Comparison:
+def _compare(case: CaseTrials, recorded: RecordedCase | None) -> Comparison:
     trials = letters(case.trials)
     missed = set() if trials == "p" else _required_with(case.trials, "ungraded")
     incomplete = bool(missed and missed - _required_with(case.trials, "pass", "fail"))

@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 
 from fairgate.model.evals import CaseSpec, SuiteSpec
 from fairgate.model.record import RecordedCase, RecordedSuite
-from fairgate.model.report import CaseResult, SuiteResult
-from fairgate.model.results import COMPLETED
+from fairgate.model.results import COMPLETED, CaseTrials, SuiteTrials
 
 Item = TypeVar("Item")
 Key = Callable[[Any], Hashable]
-AnySuite = SuiteResult | RecordedSuite | SuiteSpec
+AnySuite = SuiteTrials | RecordedSuite | SuiteSpec
 
 
 def pair(old: Sequence[Item], new: Sequence[Any], keys: Iterable[Key]) -> list[Item | None]:
@@ -36,8 +35,8 @@ def placed(suites: Iterable[AnySuite]) -> list[tuple[str, Any]]:
     return [(suite.name, case) for suite in suites for case in suite.cases]
 
 
-def _checks(case: CaseResult | RecordedCase | CaseSpec) -> frozenset[str]:
-    parts = case.trials if isinstance(case, CaseResult) else [case]
+def _checks(case: CaseTrials | RecordedCase | CaseSpec) -> frozenset[str]:
+    parts = case.trials if isinstance(case, CaseTrials) else [case]
     return frozenset(each.fingerprint for part in parts for each in part.assertions) - {COMPLETED}
 
 

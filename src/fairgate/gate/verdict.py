@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from fairgate.gate.cases import (
     conclude_case,
@@ -28,7 +29,15 @@ from fairgate.model.report import (
     SuiteResult,
     Verdict,
 )
-from fairgate.model.results import Outcome
+from fairgate.model.results import Outcome, SuiteTrials
+
+
+class Request(NamedTuple):
+    """One more run of a case, named by its position and its suite's."""
+
+    suite: int
+    case: int
+    kind: Literal["trial", "pair", "tape"] = "trial"
 
 
 @dataclass(slots=True)
@@ -43,9 +52,9 @@ class _Weighed:
 
 
 def next_trials(
-    suites: Sequence[SuiteResult], record: Record | None, false_alarm: float
-) -> list[tuple[int, int]]:
-    """A (suite index, case index) for each trial to run now. Empty once the verdict is settled."""
+    suites: Sequence[SuiteTrials], record: Record | None, false_alarm: float
+) -> list[Request]:
+    """What to run now. Empty once the verdict is settled."""
     if not record or all(suite.rules.policy == "strict" for suite in suites):
         return []
     wanted = [
@@ -54,11 +63,11 @@ def next_trials(
         if each.finding
         for index in each.finding.wanted
     ]
-    return wanted + _rest_of_sessions(suites, Counter(wanted))
+    return [Request(*each) for each in wanted + _rest_of_sessions(suites, Counter(wanted))]
 
 
 def _rest_of_sessions(
-    suites: Sequence[SuiteResult], wanted: Counter[tuple[int, int]]
+    suites: Sequence[SuiteTrials], wanted: Counter[tuple[int, int]]
 ) -> list[tuple[int, int]]:
     """A session may span suites, and a case run without its history could fail for that alone."""
     depths: dict[str, int] = {}
@@ -75,21 +84,21 @@ def _rest_of_sessions(
     ]
 
 
-def conclude(report: Report, baseline: Baseline | None) -> Report:
-    """A new report with every field of the gate's filled in, whatever they held before."""
+def conclude(report: Report, suites: Sequence[SuiteTrials], baseline: Baseline | None) -> Report:
+    """A copy of the report that holds the results of these suites, and the verdict."""
     record = baseline.record if baseline else None
     recording = report.job == "record"
-    weighed = _weigh(report.suites, record, report.false_alarm, recording)
-    suites = [_conclude_suite(each, record is not None, recording) for each in weighed]
-    verdicts = [suite.verdict for suite in suites]
+    weighed = _weigh(suites, record, report.false_alarm, recording)
+    results = [_conclude_suite(each, record is not None, recording) for each in weighed]
+    verdicts = [suite.verdict for suite in results]
     if report.interrupted or not suites:
         verdicts.append("ungraded")
     return replace(
         report,
-        suites=suites,
+        suites=results,
         verdict=_worst(verdicts),
-        counts=total_counts([suite.counts for suite in suites]),
-        graded_score=mean([case.score for suite in suites for case in suite.cases]),
+        counts=total_counts([suite.counts for suite in results]),
+        graded_score=mean([case.score for suite in results for case in suite.cases]),
         baseline=BaselineInfo(
             baseline.record.commit, baseline.distance, baseline.record.recorded_at
         )
@@ -100,7 +109,7 @@ def conclude(report: Report, baseline: Baseline | None) -> Report:
 
 
 def _weigh(
-    suites: Sequence[SuiteResult], record: Record | None, false_alarm: float, recording: bool
+    suites: Sequence[SuiteTrials], record: Record | None, false_alarm: float, recording: bool
 ) -> list[_Weighed]:
     weighed = []
     for suite in compare_suites(suites, record):
