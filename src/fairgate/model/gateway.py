@@ -1,6 +1,7 @@
 """The types of an agent's `gateway` setting and of the manifest's `replay`."""
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any, Literal, Protocol, get_args
 from urllib.parse import urlsplit
 
 from pydantic import Field, PlainValidator, WithJsonSchema
@@ -65,3 +66,18 @@ class ReplaySettings(Settings):
     ignore: list[Pattern] = Field(
         default=[], description="Text that differs from run to run and means nothing."
     )
+
+
+class ModelTap(Protocol):
+    """Replays and records the requests that fairgate itself makes for one trial."""
+
+    async def exchange(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: Any,
+        send: Callable[[], Awaitable[bytes]],
+        *,
+        by_agent: bool,
+    ) -> tuple[bytes, bool]:
+        """The reply, and whether it was replayed. `send` asks the model, if that is needed."""
