@@ -7,9 +7,9 @@ from pydantic import Field, field_validator
 
 from fairgate.agents.base import Agent, Slot, register
 from fairgate.agents.record import read_reply
-from fairgate.faults.http import Refused
 from fairgate.llm.models import Anthropic, OpenAI, Provider
 from fairgate.model.case import Context
+from fairgate.model.errors import Refused
 from fairgate.model.run import Run
 from fairgate.resources import Resources
 from fairgate.traces.messages import to_messages

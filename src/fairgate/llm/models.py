@@ -13,7 +13,7 @@ from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, Settings, Text
 from fairgate.model.values import as_text, fingerprint
-from fairgate.net.settings import Headers, Url
+from fairgate.net import Headers, Url
 from fairgate.process.functions import call
 from fairgate.resources import Resources
 from fairgate.traces.reply import Reply, split_reasoning
