@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 import anyio
 
 from fairgate.model.errors import Ungraded
+from fairgate.model.gateway import ReplaySettings
 from fairgate.model.values import as_text, shorten
 from fairgate.redact import Redactor, credentials_in
 
@@ -17,7 +18,8 @@ _GATE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "INPUT_GITHUB-TOKEN", "INPUT_GITHUB_
 _WITHHELD = re.compile(
     r"(GITHUB|GH)_TOKEN|GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)"
     r"|ACTIONS_(RUNTIME|ID_TOKEN_REQUEST|RESULTS|CACHE)_\w+"
-    r"|INPUT_(GITHUB.TOKEN|MANIFEST|MODE|KEY|SHARD|REPORTS|RECORD.BRANCHES|EVALS.FROM|COMMENT)"
+    r"|INPUT_(GITHUB.TOKEN|MANIFEST|MODE|KEY|SHARD|REPORTS|RECORD.BRANCHES|EVALS.FROM|COMMENT"
+    r"|LIVE)"
 )
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 
@@ -51,6 +53,8 @@ class Resources:
     """The user and group that children run as, where that is not the gate's own."""
     in_container: bool = False
     """Whether this is the Action's container, which lacks the runner's tools and `localhost`."""
+    replay: ReplaySettings | None = field(default_factory=ReplaySettings.model_construct)
+    """None where the gateway only observes."""
     _open: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _close_first: list[Closeable] = field(default_factory=list, init=False, repr=False)
     _close_last: list[Closeable] = field(default_factory=list, init=False, repr=False)

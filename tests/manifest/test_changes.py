@@ -229,6 +229,8 @@ def test_of_two_equal_assertions_removing_the_required_one_is_listed():
         ("min_pass_rate", 0.9, None),
         ("max_score_drop", 0.1, 0.2),
         ("max_score_drop", 0, None),
+        ("max_token_increase", 0.2, 1.5),
+        ("max_cost_increase", 0, None),
         ("details", "none", "full"),
     ],
 )
@@ -250,6 +252,9 @@ def test_settings_that_strict_does_not_use_are_no_change():
     [
         ("false_alarm", 0.01, 1e-9),
         ("max_time", 60, None),
+        ("max_spend", 5, 50),
+        ("max_spend", 5, None),
+        ("replay", False, True),
         ("paths", None, ["a"]),
         ("paths", ["a", "b"], ["a"]),
     ],
@@ -258,6 +263,50 @@ def test_which_way_a_run_is_loosened(name, tight, loose):
     a, b = (project(**{name: each}) for each in (tight, loose))
     assert [each[:2] for each in brief(eval_changes(a, b))] == [("loosened", name)]
     assert [each[:2] for each in brief(eval_changes(b, a))] == [("tightened", name)]
+
+
+def test_ignoring_more_of_a_request_is_a_loosening():
+    one, two, other = (project(replay={"ignore": list(each)}) for each in ("a", "ab", "c"))
+    assert brief(eval_changes(one, two)) == [("loosened", "replay.ignore", '["a"]', '["a", "b"]')]
+    assert [each.kind for each in eval_changes(one, other)] == ["loosened"]
+    assert [each.kind for each in eval_changes(two, one)] == ["tightened"]
+
+
+def test_a_changed_control_is_listed():
+    changes = between(suite(), suite(agent={"control": "trusted"}))
+    assert brief(changes) == [("policy_changed", "control", "auto", "trusted")]
+
+
+def accepting(**keys):
+    entry = {"suite": "s", "reason": "why", "until": "2027-01-18", **keys}
+    return project(files={"fairgate.accepted.yml": json.dumps([entry])})
+
+
+def test_an_accepted_change_heads_the_list():
+    head = accepting(case="a", assertion="contains")
+    first, second = eval_changes(project(suite(case("a"), case("b"))), head)
+    assert first == EvalChange("accepted", "s", ["a"], "contains", None, "until 2027-01-18: why")
+    assert (first.needs_review, second.kind) == (True, "case_removed")
+    assert [each.kind for each in eval_changes(head, project())] == ["tightened"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "listed"),
+    [
+        ({"until": "2027-02-01"}, ["70% until 2027-02-01: why"]),
+        ({"pass_rate": 0.625}, ["62.5% until 2027-01-18: why"]),
+        ({"pass_rate": 0.8, "until": "2027-01-10", "reason": "reworded"}, []),
+    ],
+)
+def test_an_entry_is_new_if_it_accepts_more_or_for_longer(edit, listed):
+    changes = eval_changes(accepting(pass_rate=0.7), accepting(**{"pass_rate": 0.7} | edit))
+    assert [each.after for each in changes] == listed
+
+
+def test_an_edited_history_is_listed():
+    history = [{"role": "user", "content": "hi"}]
+    changes = between(suite(case("a")), suite(case("a", history=history)))
+    assert brief(changes) == [("case_edited", "history", "[]", json.dumps(history))]
 
 
 def test_hiding_the_agents_errors_is_listed():

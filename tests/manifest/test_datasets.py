@@ -1,5 +1,7 @@
 """Datasets, as people and other tools save them."""
 
+import json
+
 import pytest
 
 from fairgate.model.values import MISSING
@@ -181,3 +183,44 @@ def test_a_cell_of_tool_names_is_not_taken_for_one_name(folder, refusal, cell):
     assert "should be one name" in refusal(
         folder.dataset, "a.csv", rows, "assert: [tools_forbidden]"
     )
+
+
+HISTORY = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "keys"),
+    [
+        ("a.jsonl", json.dumps({"input": "a", "history": HISTORY}), ""),
+        ("a.yml", f"- input: a\n  history: {json.dumps(HISTORY)}", ""),
+        ("a.csv", 'input,History\na,"{}"'.format(json.dumps(HISTORY).replace('"', '""')), ""),
+        (
+            "a.jsonl",
+            json.dumps({"messages": [*HISTORY, {"role": "user", "content": "a"}]}),
+            "fields: {input: 'messages[-1].content', history: 'messages[:-1]'}",
+        ),
+    ],
+)
+def test_history_is_read_in_every_format(folder, name, content, keys):
+    [case] = folder.cases(name, content, keys)
+    assert (case.input, case.history) == ("a", HISTORY)
+
+
+def test_history_is_in_the_fingerprint_only_when_it_is_set(folder):
+    rows = [{"id": "a"}, {"id": "b", "history": []}, {"history": HISTORY}, {"history": HISTORY[:1]}]
+    project = folder.dataset("a.json", json.dumps([{"input": "x", **row} for row in rows]))
+    none, empty, *others = (each.fingerprint for each in project.suites[0].cases)
+    assert none == empty
+    assert len({none, *others}) == 3
+
+
+@pytest.mark.parametrize("history", ["[{from: human, value: a}]", "[{role: user}]", "earlier"])
+def test_a_history_that_is_not_messages_is_refused(folder, refusal, history):
+    message = refusal(folder.dataset, "a.yml", f"- input: a\n  history: {history}")
+    assert message.startswith("a.yml:2: `history` should be a list")
+    assert "`fields: {history: null}`" in message
+
+
+def test_a_history_that_a_selector_reads_is_only_data(folder):
+    [case] = folder.cases("a.yml", "- {q: a, history: b}", "fields: {input: '[history, q]'}")
+    assert (case.input, case.history) == (["b", "a"], ())

@@ -176,7 +176,7 @@ def test_paths_globs_and_cases_mix_in_order(folder):
     found = ["e/a.csv", "e/b.csv", "e/deep/c.csv", "last.CSV"]
     assert [case.input for case in cases_of(project)] == ["x", *found]
     assert project.files == [f"[app]/{name}" for name in ["fairgate.yml", *found]]
-    assert project.globs == ["[[]app]/e/**/*.csv"]
+    assert project.globs == ["[[]app]/e/**/*.csv", "[[]app]/fairgate.accepted.yml"]
 
 
 def test_a_glob_skips_the_manifest_and_links_that_lead_back_up(folder):

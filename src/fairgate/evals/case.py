@@ -1,6 +1,6 @@
 """A case, and the conversation that it may open."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +12,22 @@ from fairgate.model.cancellation import Cancellation
 from fairgate.model.case import CaseData
 from fairgate.model.errors import Source
 from fairgate.model.settings import PositiveCount, Settings, Text
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
+def checked_history(history: Any) -> Any:
+    """Raises `ValueError` for anything but a list of chat messages."""
+    wanted = "should be a list of chat messages, such as `{role: user, content: Hello}`"
+    if not isinstance(history, list | tuple):
+        raise ValueError(wanted)
+    for number, message in enumerate(history, 1):
+        if not isinstance(message, dict) or message.get("role") not in _ROLES:
+            roles = f"`{'`, `'.join(_ROLES[:-1])}` or `{_ROLES[-1]}`"
+            raise ValueError(f"{wanted}, but message {number} has no `role` of {roles}")
+        if message.get("content") is None and not message.get("tool_calls"):
+            raise ValueError(f"{wanted}, but message {number} has no `content` or `tool_calls`")
+    return history
 
 
 class Conversation(Settings):
@@ -47,6 +63,8 @@ class WithValue:
 class Case(CaseData):
     assertions: Sequence[Assertion | WithValue] = ()
     """Checked after the suite's own."""
+    history: Sequence[Mapping[str, Any]] = ()
+    """The turns before the input, as chat messages."""
     timeout: float | None = None
     """Seconds. Default: the suite's."""
     conversation: Conversation | None = None

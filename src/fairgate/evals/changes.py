@@ -11,14 +11,15 @@ from fairgate.evals.prepared import Check, PreparedCase, PreparedSuite
 from fairgate.evals.project import Project
 from fairgate.gate.pairing import SAME_OR_EDITED_CASE, Key, pair
 from fairgate.gate.spending import most_runs
-from fairgate.model.evals import EvalChange
+from fairgate.model.evals import Accepted, EvalChange
+from fairgate.model.gateway import ReplaySettings
 from fairgate.model.values import MISSING, as_text, same
 
 _ORDER = get_args(get_type_hints(EvalChange)["kind"])
 _QUOTES_A_CASE = ("expected_changed", "case_edited", "assertion_edited", "scorer_changed")
 _SCORERS = ("python", "verify")
 _ABOUT_CASES = ("case_removed", "expected_changed", "case_edited", "renamed")
-_DECIDES_OUTCOMES = {"errors", "tool_error_pattern", "trace"}
+_DECIDES_OUTCOMES = {"errors", "tool_error_pattern", "trace", "control"}
 
 _EXACTLY = attrgetter("fingerprint", "assertion.required", "is_strict")
 _SAME_ASSERTION: Sequence[Key] = (
@@ -91,10 +92,47 @@ def _run_changes(base: Project, head: Project) -> Iterator[EvalChange]:
     # The lower the budget for false alarms, the more a real drop needs to show.
     yield from _limit("false_alarm", base.false_alarm, head.false_alarm, floor=True)
     yield from _limit("max_time", base.max_time, head.max_time)
+    yield from _limit("max_spend", base.max_spend, head.max_spend)
+    yield from _replay_changes(base.replay, head.replay)
+    yield from _accepted_changes(base.accepted, head.accepted)
     before, after = base.paths, head.paths
     if (before and set(before)) != (after and set(after)):
         wider = after is None or (before is not None and set(after) > set(before))
         yield _edit("tightened" if wider else "loosened", "paths", before, after)
+
+
+def _replay_changes(old: ReplaySettings | None, new: ReplaySettings | None) -> Iterator[EvalChange]:
+    """The more that is replayed, the less is tried live."""
+    if bool(old) != bool(new):
+        yield _edit("loosened" if new else "tightened", "replay", bool(old), bool(new))
+    before, after = (each.ignore if each else [] for each in (old, new))
+    if new and set(before) != set(after):
+        kind = "tightened" if set(after) < set(before) else "loosened"
+        yield _edit(kind, "replay.ignore", before or None, after or None)
+
+
+def _accepted_changes(olds: Sequence[Accepted], news: Sequence[Accepted]) -> Iterator[EvalChange]:
+    """An entry is new unless the base has one that accepts as much, for as long."""
+    subject = attrgetter("suite", "case", "assertion")
+    earlier = defaultdict(list)
+    for old in olds:
+        earlier[subject(old)].append(old)
+    for new in news:
+        if not any(
+            old.until >= new.until and (old.pass_rate or 0) <= (new.pass_rate or 0)
+            for old in earlier[subject(new)]
+        ):
+            rate = "" if new.pass_rate is None else f"{new.pass_rate * 100:.4g}% "
+            yield _about(new, "accepted", None, f"{rate}until {new.until}: {new.reason}")
+    kept = set(map(subject, news))
+    for old in olds:
+        if subject(old) not in kept:
+            yield _about(old, "tightened", "accepted", "required")
+
+
+def _about(entry: Accepted, kind: Any, before: str | None, after: str) -> EvalChange:
+    cases = () if entry.case is None else [entry.case]
+    return EvalChange(kind, entry.suite, cases, entry.assertion or "pass_rate", before, after)
 
 
 def _suite_changes(
@@ -128,7 +166,8 @@ def _rule_changes(old: PreparedSuite, new: PreparedSuite) -> Iterator[EvalChange
             yield from _limit("max_runs", *runs, floor=True)
     for name in ("trials", "min_graded", "min_pass_rate"):
         yield from _limit(name, getattr(before, name), getattr(after, name), floor=True)
-    yield from _limit("max_score_drop", before.max_score_drop, after.max_score_drop)
+    for name in ("max_score_drop", "max_token_increase", "max_cost_increase"):
+        yield from _limit(name, getattr(before, name), getattr(after, name))
     if before.details != after.details:
         kind = "loosened" if after.details == "full" else "tightened"
         yield _edit(kind, "details", before.details, after.details)
@@ -143,7 +182,7 @@ def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
     if old.fingerprint != new.fingerprint:
         edited = [
             name
-            for name in ("input", "expected", "options")
+            for name in ("input", "history", "expected", "options")
             if not same(getattr(old.case, name), getattr(new.case, name))
         ]
         for name in edited:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion, Inherited
-from fairgate.evals.case import Case, Conversation, WithValue
+from fairgate.evals.case import Case, Conversation, WithValue, checked_history
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import Rules
 from fairgate.model.patterns import compile_selector
@@ -106,6 +106,11 @@ def _case_fingerprint(case: Case) -> str:
     parts = [case.input, [] if case.expected is MISSING else [case.expected], dict(case.options)]
     if talk := case.conversation:
         parts.append([talk.turns, talk.persona, talk.goal, talk.max_turns])
+    if case.history:
+        try:
+            parts.append({"history": checked_history(case.history)})
+        except ValueError as error:
+            raise ValueError(f"its history {error}") from None
     return fingerprint(*parts)
 
 

@@ -1,14 +1,16 @@
 """Everything that one manifest describes, and parts of it: by name, or as shards."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from hashlib import blake2b
 from typing import Literal
 
 from fairgate.evals.prepared import PreparedCase, PreparedSuite
+from fairgate.evals.suite import Require
 from fairgate.model.errors import UsageError
-from fairgate.model.evals import DEFAULT_FALSE_ALARM
+from fairgate.model.evals import DEFAULT_FALSE_ALARM, Accepted
+from fairgate.model.gateway import ReplaySettings
 from fairgate.model.report import Selection, Shard
 
 CommentMode = Literal["always", "changes", "never"]
@@ -29,6 +31,12 @@ class Project:
     globs: Sequence[str] = ()
     """The dataset globs, likewise, so that a file removed from one is noticed."""
     warnings: Sequence[str] = ()
+    replay: ReplaySettings | None = field(default_factory=ReplaySettings.model_construct)
+    """None where the gateway only observes."""
+    max_spend: float | None = None
+    """US dollars, for the whole run."""
+    accepted: Sequence[Accepted] = ()
+    """Those that have run out too."""
 
     def evals(self) -> "Project":
         return self
@@ -52,7 +60,7 @@ def named(project: Project, selection: Selection) -> Project:
     for suite in part.suites:
         if len(suite.cases) < whole[suite.name]:
             # A rate over a few chosen cases says nothing about the suite.
-            suite.rules = replace(suite.rules, min_pass_rate=None, max_score_drop=None)
+            suite.rules = replace(suite.rules, **dict(Require()))
     return part
 
 

@@ -1,7 +1,7 @@
 """A suite's settings, which the manifest shares with the Python API, and the API's `Suite`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr, SkipValidation
 
@@ -15,6 +15,8 @@ from fairgate.model.errors import Source
 from fairgate.model.evals import Policy, Rules
 from fairgate.model.settings import Duration, PositiveCount, Settings, Share, Text
 
+Increase = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+
 
 class Require(Settings):
     """Suite-wide required assertions, over graded cases."""
@@ -22,6 +24,12 @@ class Require(Settings):
     min_pass_rate: Share | None = Field(default=None, description="The least share that passes.")
     max_score_drop: Share | None = Field(
         default=None, description="How far the mean score may fall below the baseline's."
+    )
+    max_token_increase: Increase | None = Field(
+        default=None, description="How far tokens may rise above the baseline's: 0.2 is 20% more."
+    )
+    max_cost_increase: Increase | None = Field(
+        default=None, description="How far cost may rise above the baseline's: 0.2 is 20% more."
     )
 
 
@@ -62,9 +70,8 @@ class SuiteSettings(Settings):
             self.baseline_trials,
             self.max_runs,
             self.min_graded,
-            self.require.min_pass_rate if self.require else None,
-            self.require.max_score_drop if self.require else None,
-            self.details,
+            details=self.details,
+            **dict(self.require or {}),
         )
 
     def prepare(

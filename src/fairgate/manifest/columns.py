@@ -13,7 +13,7 @@ from fairgate.manifest.schema import CASE_KEYS
 from fairgate.manifest.validation import is_foreign
 from fairgate.model.patterns import compile_selector
 
-_DATA_KEYS = ("expected", "metadata", "options", "assert", "conversation", "timeout")
+_DATA_KEYS = ("expected", "history", "metadata", "options", "assert", "conversation", "timeout")
 _FOREIGN_CHECKS = re.compile(
     r"__expected.*|__metric|__threshold|evaluators?|assertions?|scorers?|graders?|checks"
 )
@@ -113,6 +113,8 @@ class Columns:
         mapped = set(plan.columns.values())
         for key in CASE_KEYS:
             column = None if key in self._fields else _column(key, names)
+            if key == "history" and column in self._named:
+                continue  # A selector already puts it in the input or in an assertion.
             # With `input: conversation`, that column is the input, and not a conversation too.
             if column and (column not in mapped or key in ("id", "input", "expected")):
                 plan.columns[key] = column

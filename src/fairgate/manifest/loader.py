@@ -11,6 +11,7 @@ from fairgate.assertions.base import Assertion, Inherited
 from fairgate.evals.case import Case, WithValue
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project
+from fairgate.manifest.accepted import read_accepted
 from fairgate.manifest.columns import Columns
 from fairgate.manifest.document import (
     MAX_CASES,
@@ -27,7 +28,8 @@ from fairgate.manifest.reading import Reader
 from fairgate.manifest.schema import CASE_KEYS, CaseEntry, Manifest, SuiteEntry
 from fairgate.manifest.validation import Assertions, build_agent, describe, unknown_key, validate
 from fairgate.model.errors import Source, UsageError
-from fairgate.model.files import Files
+from fairgate.model.evals import Accepted, Files
+from fairgate.model.gateway import ReplaySettings
 from fairgate.model.values import MISSING, fingerprint
 
 _HARMLESS_KEYS = ("cases", "$schema", "name", "description", "version")
@@ -82,9 +84,16 @@ class _Loader:
                 entry = validate(SuiteEntry, written, "a suite")
                 if suite := self._suite(entry, ("suites", index), manifest, agent):
                     suites.append(suite)
+        accepted: list[Accepted] = []
+        listing = None
+        with problems.at(document):
+            if listing := self._reader.accepted():
+                accepted = read_accepted(listing, problems)
         problems.raise_any()
+        replay = ReplaySettings.model_construct() if manifest.replay is True else manifest.replay
         warnings = [
             *document.warnings,
+            *(listing.warnings if listing else ()),
             *self._cases.warnings,
             *filter(None, map(_unchecked, suites)),
         ]
@@ -99,6 +108,9 @@ class _Loader:
             files=list(dict.fromkeys(self._reader.paths)),
             globs=list(dict.fromkeys(self._reader.globs)),
             warnings=list(dict.fromkeys(warnings)),
+            replay=replay or None,
+            max_spend=manifest.max_spend,
+            accepted=accepted,
         )
 
     def _suite(
@@ -280,6 +292,7 @@ class _CaseLoader:
             metadata=entry.metadata or {},
             options=entry.options or {},
             session=entry.session,
+            history=entry.history or (),
             assertions=self._assertions.of_case(entry.assert_) if entry.assert_ else (),
             timeout=entry.timeout,
             conversation=entry.conversation,
@@ -317,4 +330,4 @@ def _digest(case: Case) -> str:
     checks = [(each.fingerprint, each.name, each.required) for each in whole]
     talk = case.conversation and case.conversation.model_dump(exclude={"model"})
     parts = case.input, case.expected, case.metadata, case.options, case.session, case.timeout
-    return fingerprint(*parts, checks, talk)[:10]
+    return fingerprint(*parts, checks, talk, *case.history)[:10]

@@ -27,6 +27,8 @@ from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import Files
 
+ACCEPTED = "fairgate.accepted.yml"
+
 Format = Callable[[str, str], Document]
 
 _FORMATS: dict[str, Format] = {
@@ -54,7 +56,21 @@ class Reader:
         self.globs: list[str] = []
 
     def manifest(self) -> Document:
-        path = self._manifest
+        return self._settings(self._manifest)
+
+    def accepted(self) -> Document | None:
+        """The file of accepted changes, if there is one."""
+        path = self._path(ACCEPTED)
+        try:
+            self._files.read(path, 1)
+        except FileNotFoundError:
+            self.globs.append(glob.escape(path))  # So that its removal is noticed.
+            return None
+        except OSError:
+            pass  # Reading it whole says why.
+        return self._settings(path)
+
+    def _settings(self, path: str) -> Document:
         try:
             return self._document(path, read_json if path.endswith(".json") else read_yaml)
         except Mistake as mistake:
@@ -66,7 +82,8 @@ class Reader:
             return [self._path(written)]
         pattern = self.pattern(written)
         self.globs.append(pattern)
-        if found := [path for path in self._files.glob(pattern) if path != self._manifest]:
+        own = self._manifest, self._path(ACCEPTED)
+        if found := [path for path in self._files.glob(pattern) if path not in own]:
             return found
         raise Mistake(f"no file matches {shown(pattern)}")
 
@@ -99,7 +116,7 @@ class Reader:
         return posixpath.normpath(posixpath.join(self._folder, written))
 
     def _document(self, path: str, read: Format) -> Document:
-        text = _decode(path, self._read(path))
+        text = decode(path, self._read(path))
         self._marks += sum(map(text.count, MARKS))
         if self._marks > MAX_MARKS:
             raise Mistake(
@@ -138,7 +155,7 @@ class Reader:
         return hint or ("; `fairgate init` writes one" if missing == self._manifest else "")
 
 
-def _decode(path: str, data: bytes) -> str:
+def decode(path: str, data: bytes) -> str:
     advice = "save the file as UTF-8 (in Excel, as `CSV UTF-8`)"
     try:
         # A checkout with Windows line ends has the same cases as any other.

@@ -4,16 +4,17 @@ import inspect
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, StrictBool, WithJsonSchema
 from pydantic.json_schema import models_json_schema
 
 from fairgate import agents, assertions
 from fairgate.assertions.base import BARE, Assertion, Inherited
-from fairgate.evals.case import Conversation
+from fairgate.evals.case import Conversation, checked_history
 from fairgate.evals.project import CommentMode
 from fairgate.evals.suite import SuiteSettings
 from fairgate.llm.models import Model
 from fairgate.model.evals import DEFAULT_FALSE_ALARM
+from fairgate.model.gateway import ReplaySettings
 from fairgate.model.patterns import Pattern
 from fairgate.model.settings import Duration, Settings, Text
 
@@ -73,6 +74,9 @@ class CaseEntry(Settings):
     )
     input: Any = Field(description="What the agent is given: any JSON value.")
     expected: Any = Field(default=BARE, description="The value of assertions that give none.")
+    history: Annotated[list[dict[str, Any]], AfterValidator(checked_history)] | None = Field(
+        default=None, description="The turns before the input, as `{role, content}` messages."
+    )
     metadata: dict[str, Any] | None = Field(
         default=None, description="For `from` selectors and scorers. The agent does not see it."
     )
@@ -140,6 +144,12 @@ class Manifest(Settings):
     )
     max_time: Duration | None = Field(
         default=None, description="For the whole run. Cases that are left then are not graded."
+    )
+    max_spend: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = Field(
+        default=None, description="US dollars for the whole run. Cases left then are not graded."
+    )
+    replay: ReplaySettings | StrictBool = Field(
+        default=True, description="How recorded model replies are reused. False only observes."
     )
     comment: CommentMode = Field(default="always", description="When to comment on a pull request.")
     baseline_ref: Ref | None = Field(

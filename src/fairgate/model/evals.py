@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, Literal, Protocol
+
+from fairgate.model.errors import Source
 
 Policy = Literal["strict", "regression"]
 
@@ -22,6 +25,24 @@ class Rules:
     min_pass_rate: float | None = None
     max_score_drop: float | None = None
     details: Literal["full", "none"] = "full"
+    max_token_increase: float | None = None
+    """A share of the baseline's: 0.2 is 20% more."""
+    max_cost_increase: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """A failure that does not block: a case's assertion, or a suite's pass rate or requirement."""
+
+    suite: str
+    reason: str
+    until: date
+    """The last day on which it applies."""
+    case: str | None = None
+    assertion: str | None = None
+    """Its name in reports. With no `case`, one of the `max_` keys of `require`."""
+    pass_rate: float | None = None
+    source: Source | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +50,7 @@ class EvalChange:
     """One difference between the base's evals and the pull request's."""
 
     kind: Literal[
+        "accepted",
         "suite_removed",
         "case_removed",
         "assertion_removed",

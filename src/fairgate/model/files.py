@@ -1,3 +1,0 @@
-from fairgate.model.evals import Files
-
-__all__ = ["Files"]
