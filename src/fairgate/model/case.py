@@ -54,8 +54,6 @@ class Context:
     """Added to a one-shot command's environment."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to an `http` agent's request."""
-    answers: Any = field(default=None, repr=False)
-    """Stored replies of judges and simulated users. It is never sent to an agent."""
 
     @property
     def remaining(self) -> float:
