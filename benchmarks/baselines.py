@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+from fairgate.baseline.pruning import COMPACT_EVERY
 from support.git_server import GitServer
 from support.repos import Repo
 from support.sandbox import Sandbox
 from support.stores import REF, found, remote_store
 
-from fairgate.baseline.notes import Ledger
-from fairgate.baseline.pruning import COMPACT_EVERY
+from fairgate.baseline.notes import Index
 from fairgate.model.codec import encode
 
 CASES = 50
@@ -46,7 +46,7 @@ def fill(repo: Repo, origin: Repo, count: int) -> None:
     repo.git("update-ref", "-d", REF)
     commits = repo.grow(count)
     repo.push()
-    ledger = Ledger(COMPACT_EVERY - 1, dict.fromkeys(commits, int(time.time())))
+    ledger = Index(COMPACT_EVERY - 1, dict.fromkeys(commits, int(time.time())))
     files = {f"{each[:2]}/{each[2:]}": text.replace(sample, each) for each in commits}
     files["fairgate.json"] = encode(ledger).decode()
     script = [f"commit {REF}\ncommitter Test <test@example.invalid> now\ndata 0"]

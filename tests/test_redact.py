@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate.redact import MASK, Redactor, credentials_in
-from fairgate.runner.keeping import keep
+from fairgate.storable import keep
 
 SECRET = 'sk/live+"9f8e7d6c'
 

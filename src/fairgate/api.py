@@ -4,16 +4,17 @@ import asyncio
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from fairgate.agents.base import TraceBounds
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.agents.command import CommandAgent
-from fairgate.agents.function import FunctionAgent
 from fairgate.agents.harness import Harness, HarnessRun, HarnessUnsupportedError
 from fairgate.agents.http import HttpAgent
-from fairgate.agents.python import PythonAgent
+from fairgate.agents.python import FunctionAgent, PythonAgent
 from fairgate.assertions.data import JsonMatch, JsonSchema
 from fairgate.assertions.judge import Judge
 from fairgate.assertions.limits import ExpectError, MaxCost, MaxLatency, MaxTokens, MaxTtft
@@ -23,18 +24,19 @@ from fairgate.assertions.text import Contains, Equals, NonEmpty, NotContains, Re
 from fairgate.assertions.tools import MaxToolCalls, ToolsCalled, ToolsForbidden, ToolsSucceeded
 from fairgate.assertions.trajectory import Trajectory
 from fairgate.assertions.verify import Verify
-from fairgate.engine import files
-from fairgate.engine.embedded import Graded, Reporter, evaluate
-from fairgate.engine.trials import run_to_end
+from fairgate.engine.earlier import read_report
+from fairgate.engine.evaluate import Evaluation, run_to_end
+from fairgate.engine.output import report_pieces, write_file
+from fairgate.engine.reporters import Graded, Reporter, evaluate_with
 from fairgate.evals.case import Case, Conversation
 from fairgate.evals.project import Project
 from fairgate.evals.suite import Require, Suite
-from fairgate.gate import compare
+from fairgate.gate import compare, to_record
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.case import Context
-from fairgate.model.codec import encode
 from fairgate.model.errors import Ungraded, UsageError
+from fairgate.model.record import Baseline
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.run import Run
 from fairgate.render import comment, html, junit
@@ -131,15 +133,18 @@ async def run_async(
         project.false_alarm = false_alarm
     if job not in ("run", "record"):
         raise UsageError(f"`job` is {job!r}: use run or record")
-    return await evaluate(
-        project,
-        resources,
+    header = Report(
+        started_at=datetime.now(UTC),
         job=job,
-        earlier=baseline,
-        reporters=reporters,
-        raise_reporter_errors=raise_reporter_errors,
-        callers_signal=cancellation or Cancellation(),
+        false_alarm=project.false_alarm,
+        warnings=project.warnings,
     )
+    stop, theirs = Cancellation(), cancellation or Cancellation()
+    earlier = _as_baseline(baseline) if baseline else None
+    evaluation = Evaluation(header, project, resources, earlier, stop)
+    # `max_time` and a reporter's error stop this run, and not others that share `cancellation`.
+    with theirs.notifying(lambda: stop.cancel(str(theirs.reason))):
+        return await evaluate_with(reporters, evaluation, raise_errors=raise_reporter_errors)
 
 
 def run(evals: Evals, **options: Unpack[_Options]) -> Report:
@@ -157,11 +162,11 @@ def run(evals: Evals, **options: Unpack[_Options]) -> Report:
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Read a `report.json`. Raises `UsageError` if it cannot be read."""
-    return files.read_report(Path(path))
+    return read_report(Path(path))
 
 
 def save_report(report: Report, path: str | os.PathLike[str]) -> None:
-    files.write_file(Path(path), encode(report) + b"\n")
+    write_file(Path(path), report_pieces(report))
 
 
 def _project(evals: Evals) -> tuple[Project, Resources]:
@@ -175,3 +180,8 @@ def _project(evals: Evals) -> tuple[Project, Resources]:
     if not suites or len({suite.name for suite in suites}) < len(suites):
         raise UsageError("give at least one suite, and each a name of its own")
     return Project([suite.prepared for suite in suites]), Resources()
+
+
+def _as_baseline(report: Report) -> Baseline:
+    report = replace(report, commit=report.commit or "earlier")
+    return Baseline(to_record(report, report.started_at, ancestor=None, previous=None), 0)

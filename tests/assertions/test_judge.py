@@ -12,8 +12,7 @@ from support.evaluating import anthropic_at, ending, openai_at, report_of, trial
 from support.servers import HANG, Reply, Server, anthropic_stream, openai_stream
 
 from fairgate.assertions.base import Inherited
-from fairgate.assertions.judge import Judge
-from fairgate.assertions.judgments import read_judgment
+from fairgate.assertions.judge import Judge, read_judgment
 from fairgate.assertions.limits import MaxTokens
 from fairgate.assertions.text import Contains
 from fairgate.evals.case import Case

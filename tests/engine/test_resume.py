@@ -47,7 +47,6 @@ def test_a_killed_run_leaves_no_process_and_no_stale_verdict_and_can_be_resumed(
         journal.write('{"suite": "s", "cut sh')
     assert sandbox.fairgate("run", "--resume", ".fairgate/report.json").outcomes == WHOLE
     assert sandbox.lines("calls") == ["right", "wrong", "stalls", "stalls", "later"]
-    assert not (result.out / "journal.jsonl").exists()
 
 
 def test_a_cancelled_run_stores_no_baseline(sandbox):

@@ -1,13 +1,16 @@
 """Run cases through the whole engine, in an environment that holds only what a test gives it."""
 
+from datetime import UTC, datetime
+
 import anyio
 
-from fairgate.engine.embedded import evaluate
+from fairgate.engine.evaluate import Evaluation
 from fairgate.evals.case import Case
 from fairgate.evals.project import Project
 from fairgate.evals.suite import Suite
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
+from fairgate.model.report import Report
 from fairgate.redact import Redactor
 from fairgate.resources import Resources
 
@@ -19,17 +22,9 @@ def report_of(agent, cases, *assertions, environment=(), folder=None, in_contain
     prepared = Suite(name="s", agent=agent, cases=cases, assertions=assertions, **suite).prepared
     resources = Resources(environment=dict(environment), redactor=Redactor())
     resources.folder, resources.in_container = folder or resources.folder, in_container
-    return anyio.run(
-        lambda: evaluate(
-            Project([prepared]),
-            resources,
-            job="run",
-            earlier=None,
-            reporters=(),
-            raise_reporter_errors=False,
-            callers_signal=Cancellation(),
-        )
-    )
+    header = Report(started_at=datetime.now(UTC))
+    evaluation = Evaluation(header, Project([prepared]), resources, None, Cancellation())
+    return anyio.run(evaluation.evaluate, evaluation.first_round())
 
 
 def trials_of(*arguments, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from fairgate.baseline import default_key, normalise_key
-from fairgate.engine.files import REPORT
+from fairgate.engine.output import REPORT
 from fairgate.engine.workspace import MANIFEST, repository_root
 from fairgate.evals.project import CommentMode
 from fairgate.manifest import LocalFiles

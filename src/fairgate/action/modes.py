@@ -29,7 +29,7 @@ from fairgate.action.reporting import Check, Undelivered, check_of, check_of_cla
 from fairgate.action.step import Destination, Step, run_step
 from fairgate.baseline import normalise_key
 from fairgate.engine import jobs
-from fairgate.engine.files import MAX_REPORT_BYTES, read_report
+from fairgate.engine.earlier import MAX_REPORT_BYTES, read_report
 from fairgate.engine.job import Finished, Job
 from fairgate.engine.workspace import Workspace
 from fairgate.git.checkout import Checkout

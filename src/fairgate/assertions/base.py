@@ -8,9 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter
 
+from fairgate.answers import Answers
 from fairgate.model.case import CaseData, Context
 from fairgate.model.patterns import Selector
-from fairgate.model.run import Run, Usage
+from fairgate.model.results import SideName
+from fairgate.model.run import PARTS, TOOL_PARTS, Run
 from fairgate.model.settings import Function, Settings, Share, Text
 from fairgate.model.values import MISSING, fingerprint
 from fairgate.resources import Resources
@@ -41,8 +43,11 @@ class Grading:
     run: Run
     context: Context
     resources: Resources
-    spent: list[Usage | None]
-    """Model-graded kinds add what they use, whether or not they reach a grade."""
+    """Where scorers and judges run."""
+    answers: Answers
+    side: SideName = "head"
+    agent_resources: Resources | None = None
+    """Where the agent ran. Null when a stored run is graded again."""
 
     def quote(self, value: Any, limit: int = 200) -> str:
         return self.resources.quote(value, limit)
@@ -65,6 +70,9 @@ class Assertion(Settings):
     kind: ClassVar[str]
     takes_value: ClassVar[bool] = True
     """Whether a bare kind takes the case's `expected`. False where it needs no value."""
+
+    reads: ClassVar[tuple[str, ...]] = PARTS
+    """The parts of a run that its grade can depend on, when there is no `actual`."""
 
     value: Any = Field(default=BARE, kw_only=False)
     name: Text | None = Field(default=None, description="Its name in reports. Default: the kind.")
@@ -93,6 +101,15 @@ class Assertion(Settings):
     def grade(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
         """Grade a run. `expected` is the value, wherever it came from, already validated."""
         raise NotImplementedError
+
+    def can_regrade(self, expected: Any, run: Run) -> bool:
+        """Whether a stored run, which is redacted and cut, settles the grade."""
+        reads = self.reads
+        if isinstance(selector := self.actual, str) and reads != PARTS:
+            reads = tuple(part for part in PARTS if part in selector)
+            reads += TOOL_PARTS if "tool_calls" in selector else ()
+            reads = PARTS if selector[0] in "@*" else reads
+        return set(reads).isdisjoint(run.altered)
 
     async def warm_up(self, resources: Resources) -> None:
         """Do slow set-up before the first case, so that it counts against no deadline."""

@@ -26,6 +26,7 @@ class ExpectError(Assertion):
     """The agent ends in an error of its own. It takes the place of `completed`."""
 
     kind: ClassVar[str] = "expect_error"
+    reads = ("error",)
     takes_value: ClassVar[bool] = False
 
     value: Annotated[
@@ -60,6 +61,7 @@ def _without_frames(error: str) -> str:
 class _Limit(Assertion):
     """An inclusive limit."""
 
+    reads = ()
     per_unit: ClassVar[int] = 1
     """How many units of the measurement make one of the limit."""
     exceeded: ClassVar[str]

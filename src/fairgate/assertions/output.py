@@ -1,18 +1,72 @@
 """What the kinds that check an output, or a selected part of a run, have in common."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, ClassVar, TypeVar
 
 from fairgate.assertions.base import Assertion, Grade, Grading
 from fairgate.assertions.shapes import Path, dotted
 from fairgate.model.errors import Ungraded
+from fairgate.model.patterns import compile_selector
+from fairgate.model.run import Run
+from fairgate.traces.fields import parsed_if_json
 
 MOST_LISTED = 5
+_TEXT_FUNCTIONS = ("length", "contains", "starts_with", "ends_with", "reverse", "to_string")
+_STEPS_INSIDE = (
+    "index_expression",
+    "projection",
+    "filter_projection",
+    "value_projection",
+    "flatten",
+)
 
 T = TypeVar("T")
 
 
+def select(assertion: Assertion, run: Run) -> Any:
+    """What an assertion checks, unless its `actual` is a function."""
+    if not isinstance(selector := assertion.actual, str):
+        return assertion.select(run)
+    view = run.as_json()
+    if _looks_inside_output(selector):
+        view["output"] = parsed_if_json(run.output)
+    return compile_selector(selector).search(view)
+
+
+@lru_cache(maxsize=4096)
+def _looks_inside_output(selector: str) -> bool:
+    """Models write JSON as text, and `output.total` should reach into that too."""
+
+    def is_output(node: Any) -> bool:
+        last = node["children"][-1] if node["type"] in ("pipe", "subexpression") else node
+        return (last["type"], last.get("value")) == ("field", "output")
+
+    def takes_text(node: Any) -> bool:
+        return node["type"] == "function_expression" and node["value"] in _TEXT_FUNCTIONS
+
+    def looks_inside(node: Any) -> bool:
+        children = [child for child in node["children"] if isinstance(child, dict)]
+        if node["type"] == "function_expression":
+            here = not takes_text(node) and any(map(is_output, children))
+        elif node["type"] in ("pipe", "subexpression"):
+            here = any(is_output(a) and not takes_text(b) for a, b in pairwise(children))
+        else:
+            here = node["type"] in _STEPS_INSIDE and is_output(children[0])
+        return here or any(map(looks_inside, children))
+
+    return looks_inside(compile_selector(selector).parsed)
+
+
 class OutputAssertion(Assertion):
+    reads: ClassVar[tuple[str, ...]] = ("output",)
+
+    def can_regrade(self, expected: Any, run: Run) -> bool:
+        # Text that is found in what was kept was in the whole too.
+        found = self.actual is None and run.output and self.settled(expected, run.output)
+        return bool(found) or super().can_regrade(expected, run)
+
     def check(self, expected: Any, actual: Any, grading: Grading) -> Grade | Awaitable[Grade]:
         raise NotImplementedError
 

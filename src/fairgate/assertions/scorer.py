@@ -63,7 +63,7 @@ class Scorer(Scored):
         except functions.CallError as error:
             raise Ungraded(f"the scorer raised {error.text}") from None
         except Ungraded as fault:
-            raise Ungraded(fault.message, "scorer") from None
+            raise fault.reworded(fault.message, "scorer") from None
         try:
             return read_score(answer, self.pass_mark)
         except ValueError as error:

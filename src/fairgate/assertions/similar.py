@@ -20,7 +20,7 @@ from fairgate.process import functions
 from fairgate.resources import Resources
 
 if TYPE_CHECKING:
-    from fairgate.llm.embeddings import Embedder
+    from fairgate.llm.clients import Embedder
 
 
 def _embedding_model(value: Any) -> Any:
@@ -91,7 +91,7 @@ class Similar(Scored, OutputAssertion):
         if isinstance(model, OpenAI):
             with watching(("embeddings", model.key), resources):
                 vectors, usage = await _embedder(model, resources).embed(texts, context)
-            grading.spent.append(usage)
+            grading.answers.spent.append(usage)
             return vectors
         with watching(model if isinstance(model, str) else id(model), resources):
             return await functions.call(
@@ -100,7 +100,7 @@ class Similar(Scored, OutputAssertion):
 
 
 def _embedder(model: OpenAI, resources: Resources) -> "Embedder":
-    from fairgate.llm.embeddings import Embedder
+    from fairgate.llm.clients import Embedder
 
     return resources.shared((Embedder, model.key), lambda: Embedder(model, resources))
 

@@ -52,6 +52,8 @@ def counted(calls: Calls, mode: Mode) -> Calls:
 
 
 class ToolAssertion(Assertion):
+    reads: ClassVar[tuple[str, ...]] = ("tool_names",)
+
     def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
         raise NotImplementedError
 

@@ -63,6 +63,7 @@ class Trajectory(ToolAssertion):
     """The tool calls match this list of calls."""
 
     kind: ClassVar[str] = "trajectory"
+    reads = ("tool_names", "tool_arguments")
 
     value: Annotated[list[ExpectedCall | Text], BeforeValidator(parsed_if_json)] = Field(
         default=BARE, kw_only=False, description="The expected calls: `{name, arguments}` or names."

@@ -1,7 +1,6 @@
 """A command that checks what a run really did."""
 
 import json
-import re
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -9,13 +8,12 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited, register
+from fairgate.faults.parsing import crashed
 from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run
 from fairgate.model.settings import Text
 from fairgate.model.values import MISSING, fingerprint
-from fairgate.process.commands import Command, explain_failure
-
-# The line after a frame names the error. A syntax error has a frame and no `Traceback` line.
-_PYTHON_ERROR = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*([\w.]+)', re.MULTILINE)
+from fairgate.process.children import Command, explain_failure
 
 
 @register
@@ -37,6 +35,9 @@ class Verify(Assertion):
         sources = [text.decode(errors="replace") for p in scripts if (text := suite.read_file(p))]
         return self.replace(scorer=fingerprint(sources)) if sources else self
 
+    def can_regrade(self, expected: Any, run: Run) -> bool:
+        return False  # It looks at what the agent left behind, which is not stored.
+
     async def grade(self, expected: list[str], actual: Any, grading: Grading) -> Grade:
         run = replace(grading.run, output=actual)
         stdin = json.dumps({"case": grading.case.as_json(), "run": run.as_json()}, default=str)
@@ -47,21 +48,11 @@ class Verify(Assertion):
                 return Grade(True, said or "the command confirmed the run's effect")
             failure = explain_failure(expected[0], ended.code, ended.stderr, grading.resources)
         except Ungraded as fault:
-            raise Ungraded(fault.message, "scorer") from None
-        if ended.code != 1 or _crashed(ended.stderr):
+            raise fault.reworded(fault.message, "scorer") from None
+        if ended.code != 1 or crashed(ended.stderr):
             raise Ungraded(failure, "scorer")
         return Grade(False, said or failure)
 
 
 def _is_script(word: str) -> bool:
     return word.startswith("./") or word.endswith((".py", ".sh", ".js", ".mjs", ".ts", ".rb"))
-
-
-def _crashed(stderr: str) -> bool:
-    """Python and Node also exit 1 on an uncaught error, which is no verdict unless it is an
-    assertion's."""
-    if "\nNode.js v" in stderr:
-        return not re.search(r"^\[?AssertionError", stderr, re.MULTILINE)
-    if errors := _PYTHON_ERROR.findall(stderr):
-        return bool(errors[-1] != "AssertionError")
-    return "Traceback (most recent call last):" in stderr and "AssertionError" not in stderr

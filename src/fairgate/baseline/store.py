@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 from fairgate.baseline.keys import NAMESPACE, check_ref
 from fairgate.baseline.notes import LARGEST_RECORD, Notes, next_index
@@ -39,29 +38,6 @@ class Store:
         self.repository = repository
         self.ref = check_ref(ref)
         self._notes: dict[Source, Notes | str] = {}
-
-    # OLD
-    @staticmethod
-    def local(checkout: Any, ref: str, *rest: Any) -> "Store":
-        return Store(Repository.local(checkout, *rest), ref)
-
-    @staticmethod
-    def remote(checkout: Any, ref: str, *rest: Any) -> "Store":
-        return Store(Repository.remote(checkout, *rest), ref)
-
-    def __enter__(self) -> "Store":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.repository.__exit__()
-
-    def base(self, ref: str | None) -> tuple[str | None, str | None]:
-        return self.repository.base(ref)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.repository, name)
-
-    # END
 
     def nearest(self, commit: str, *, before: bool = False) -> Lookup:
         """The commit's record, else its nearest first-parent ancestor's.

@@ -21,7 +21,7 @@ _FLAGS: dict[str, dict[str, object]] = {
         "metavar": "MANIFEST",
         "help": "default: fairgate.yml at the repository's root",
     },
-    "--manifest": {"type": Path, "help": "default: the one that the shards name"},
+    "--manifest": {"type": Path, "help": "default: the one that the report names"},
     "--base": {"metavar": "REF", "help": "the branch to compare with (default: the default one)"},
     "--out": {
         "type": Path,
@@ -33,7 +33,7 @@ _FLAGS: dict[str, dict[str, object]] = {
     "--case": {
         "action": "append",
         "metavar": "S/ID",
-        "help": "run only this case, and show it in full; may be repeated",
+        "help": "only this case, shown in full; may be repeated",
     },
     "--shard": {"metavar": "I/N", "help": "run one part of N, for `fairgate merge` to join"},
     "--resume": {
@@ -62,6 +62,13 @@ _FLAGS: dict[str, dict[str, object]] = {
         "metavar": "REPORT",
         "help": "each shard's report.json",
     },
+    "saved": {
+        "nargs": "?",
+        "type": Path,
+        "default": Path(".fairgate"),
+        "metavar": "REPORT",
+        "help": "a report.json, or the folder that holds it (default: the last run's)",
+    },
     "report": {"type": Path, "metavar": "REPORT", "help": "a report.json"},
     "a": {"type": Path, "metavar": "A", "help": "a report.json"},
     "b": {"type": Path, "metavar": "B", "help": "another"},
@@ -82,6 +89,14 @@ _COMMANDS = {
     "merge": (
         "join shards, and then gate or record",
         "reports --manifest --base --push --out --junit --html --key",
+    ),
+    "show": (
+        "show a saved run, or one of its cases in full; runs nothing",
+        "saved --case --junit --html",
+    ),
+    "regrade": (
+        "grade a saved run with today's evals, and gate; calls no agent",
+        "saved --manifest --base --out --junit --html",
     ),
     "publish": ("post a report's comment and check run, from GitHub Actions", "report --key"),
     "compare": ("show two reports side by side, with wins, losses and ties", "a b"),

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from fairgate.model.errors import JobError, UsageError
 
 if TYPE_CHECKING:
     from fairgate.engine.job import Finished, Job
+    from fairgate.model.report import Report
 
 
 def dispatch(arguments: Namespace) -> int:
@@ -31,9 +32,11 @@ def _evaluate(arguments: Namespace) -> int:
     with cancel_on_signals() as cancellation:
         if arguments.command == "merge":
             finished = jobs.merge(job, arguments.reports, cancellation)
+        elif arguments.command == "regrade":
+            finished = jobs.regrade(job, arguments.saved, cancellation)
         else:
             finished = (jobs.run if arguments.command == "run" else jobs.record)(job, cancellation)
-        _show(finished, job)
+        _summarise(finished, job)
     return finished.exit_code
 
 
@@ -52,22 +55,52 @@ def _job(arguments: Namespace) -> "Job":
     )
 
 
-def _show(finished: "Finished", job: "Job") -> None:
+def _summarise(finished: "Finished", job: "Job") -> None:
     from fairgate import render
 
     report = finished.report
-    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    _say(render.terminal_summary(report, color=color))
-    asked = job.selection.cases if job.selection else ()
-    for suite, case in report.cases() if asked else ():
-        if f"{suite.name}/{case.id}" in asked:
-            _say("\n" + render.case_in_full(suite, case, color=color))
+    _say(render.terminal_summary(report, color=_color()))
+    for text in _cases_in_full(report, job.selection.cases if job.selection else ()):
+        _say("\n" + text)
     _say(f"\nReport: {render.plain(str(job.out / finished.path.name))}")
     if finished.stored_in and report.commit:
         where = "here and in origin" if job.push else "here; --push also sends it to origin"
         _say(f"The baseline of {report.commit[:7]} is stored under {finished.stored_in}, {where}.")
     if finished.not_stored:
         _complain(finished.not_stored)
+
+
+def _show(arguments: Namespace) -> int:
+    from fairgate import render
+    from fairgate.engine.earlier import read_report
+    from fairgate.engine.output import write_renderings
+
+    report = read_report(arguments.saved)
+    if asked := arguments.case:
+        known = [f"{suite.name}/{case.id}" for suite, case in report.cases()]
+        if not set(asked) <= set(known):
+            from fairgate.evals.project import check_known
+
+            check_known("--case", asked, known)
+        _say("\n\n".join(_cases_in_full(report, asked)))
+    else:
+        _say(render.terminal_summary(report, color=_color()))
+    write_renderings(report, arguments.junit, arguments.html)
+    return 0
+
+
+def _cases_in_full(report: "Report", labels: Sequence[str]) -> list[str]:
+    from fairgate.render import case_in_full
+
+    return [
+        case_in_full(suite, case, color=_color())
+        for suite, case in (report.cases() if labels else ())
+        if f"{suite.name}/{case.id}" in labels
+    ]
+
+
+def _color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def _validate(arguments: Namespace) -> int:
@@ -84,18 +117,18 @@ def _validate(arguments: Namespace) -> int:
 
 def _history(arguments: Namespace) -> int:
     from fairgate import render
-    from fairgate.engine.history import read_history
+    from fairgate.engine import jobs
     from fairgate.gate import instability
 
     if arguments.limit < 1:
         raise UsageError("--limit should be 1 or more")
-    records, branch = read_history(_job(arguments), arguments.limit)
+    records, branch = jobs.history(_job(arguments), arguments.limit)
     _say(render.history(records, instability(records), branch))
     return 0
 
 
 def _compare(arguments: Namespace) -> int:
-    from fairgate.engine.files import read_report
+    from fairgate.engine.earlier import read_report
     from fairgate.gate import compare
     from fairgate.render import matchups
 
@@ -119,15 +152,15 @@ def _init(arguments: Namespace) -> int:
 
 
 def _action(arguments: Namespace) -> int:
-    from fairgate.action.main import main
+    from fairgate.action.modes import main
 
     return main(os.environ)
 
 
 def _publish(arguments: Namespace) -> int:
-    from fairgate.action import publish
+    from fairgate.action.modes import publish
 
-    return publish.main(arguments.report, os.environ, arguments.key)
+    return publish(arguments.report, os.environ, arguments.key)
 
 
 def _say(text: str) -> None:
@@ -147,6 +180,8 @@ _COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "run": _evaluate,
     "record": _evaluate,
     "merge": _evaluate,
+    "regrade": _evaluate,
+    "show": _show,
     "validate": _validate,
     "history": _history,
     "compare": _compare,

@@ -1,47 +1,53 @@
-"""Run, record and merge: three ways through one job."""
+"""The jobs that work in a checkout: run, record, merge, regrade and history."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from fairgate import render
-from fairgate.baseline import Store
-from fairgate.engine.base_side import BaseSide, changes_between, with_agents_of
-from fairgate.engine.earlier import check_belongs, read_shards
-from fairgate.engine.files import COMMENT, REPORT, clear, make_folder, write_file
+from fairgate.engine.base_commit import BaseCommit, with_agents_of
+from fairgate.engine.earlier import check_belongs, read_saved, read_shards
+from fairgate.engine.evaluate import Evaluation, run_to_end
 from fairgate.engine.job import Finished, Job
-from fairgate.engine.journal import Journal, lines_of, read_earlier, restore
+from fairgate.engine.output import (
+    COMMENT,
+    REPORT,
+    make_folder,
+    report_pieces,
+    write_file,
+    write_renderings,
+)
 from fairgate.engine.progress import show_progress
-from fairgate.engine.trials import Trials, run_to_end
+from fairgate.engine.run_log import RunLog, Saved, trials_in
 from fairgate.engine.workspace import Workspace, repository_root
-from fairgate.evals import selection
-from fairgate.gate import conclude, to_record, why_not_recordable
+from fairgate.evals.changes import eval_changes
+from fairgate.evals.project import digest, named, shard_of
+from fairgate.gate import to_record, why_not_recordable
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.codec import encode
-from fairgate.model.errors import JobError
-from fairgate.model.evals import EvalChange
+from fairgate.model.errors import Fault, JobError, UsageError
 from fairgate.model.record import Record
 from fairgate.model.report import BaselineInfo, Report
-from fairgate.runner import Work, not_run
-
-__all__ = ["Finished", "Job", "merge", "record", "run"]
+from fairgate.model.stored_trial import encode_trial
+from fairgate.runner.work import Work, not_run
 
 Kind = Literal["run", "record"]
 
 
 def run(job: Job, cancellation: Cancellation) -> Finished:
-    """Run the suites and gate. Like the other two, it raises `UsageError` or `JobError`."""
+    """Run the suites and gate. Like the other jobs, it raises `UsageError` or `JobError`."""
     if not job.resume:
         return _from_the_start(job, "run", cancellation)
-    earlier, lines = read_earlier(job.folder / job.resume)
-    with _Evaluation.open(_continuing(job, earlier), "run", cancellation) as evaluation:
-        check_belongs(job.resume, earlier, evaluation.report)
-        restore(evaluation.trials.entries, lines)
-        return evaluation.finish(evaluation.trials.first_round_again())
+    earlier, saved = read_saved(job.folder / job.resume)
+    with _opened(_continuing(job, earlier), "run", cancellation) as opened:
+        check_belongs(job.resume, earlier, opened.evaluation.header)
+        opened.begin(each for each in saved if each.trial.outcome != "ungraded")
+        for case in opened.evaluation.cases:
+            case.drop_ungraded_reruns()
+        return opened.finish(opened.evaluation.first_round())
 
 
 def record(job: Job, cancellation: Cancellation) -> Finished:
@@ -53,26 +59,56 @@ def merge(job: Job, paths: Sequence[Path], cancellation: Cancellation) -> Finish
     """Join shards, and then gate or record, as they were made for."""
     shards = read_shards([job.folder / path for path in paths])
     path, first = next(iter(shards.items()))
-    job = replace(_continuing(job, first), shard=None)
-    with _Evaluation.open(job, first.job, cancellation) as evaluation:
-        check_belongs(path, first, evaluation.report)
+    with _opened(replace(_continuing(job, first), shard=None), first.job, cancellation) as opened:
+        evaluation = opened.evaluation
+        check_belongs(path, first, evaluation.header)
         if all(shard.verdict == "skipped" for shard in shards.values()):
-            return evaluation.skip()
-        lost = not_run("shard", "the shard that had this case gave no report")
-        for entry in evaluation.trials.entries:
-            entry.put(0, lost)
-        for shard in shards.values():
-            restore(evaluation.trials.entries, lines_of(shard))
-        evaluation.report.started_at = min(shard.started_at for shard in shards.values())
-        evaluation.report.duration_s = max(shard.duration_s for shard in shards.values())
-        return evaluation.finish([])
+            return opened.skip()
+        lost = not_run(Fault("shard", "the shard that had this case gave no report"))
+        for case in evaluation.cases:
+            case.put(lost)
+        evaluation.header.started_at = min(shard.started_at for shard in shards.values())
+        evaluation.header.duration_s += max(shard.duration_s for shard in shards.values())
+        opened.begin(each for shard in shards.values() for each in trials_in(shard))
+        return opened.finish([])
+
+
+def regrade(job: Job, path: Path, cancellation: Cancellation) -> Finished:
+    """Grade a saved run with today's evals, and gate."""
+    from fairgate.engine.regrade import regrade
+
+    earlier, saved = read_saved(job.folder / path)
+    if earlier.job == "record":
+        earlier = replace(earlier, base_commit=None)
+    job = _continuing(job, replace(earlier, evals_from="head"))
+    with _opened(job, "run", cancellation) as opened:
+        header = opened.evaluation.header
+        # The verdict is on the code that made the runs, whatever is checked out now.
+        header.commit, header.head_commit = earlier.commit, earlier.head_commit
+        header.changes_digest = earlier.changes_digest
+        log = opened.open_log()
+        report = run_to_end(regrade(opened.evaluation, saved))
+        log.publish()
+        return opened.write(report)
+
+
+def history(job: Job, limit: int) -> tuple[list[Record], str | None]:
+    """The baselines along the base branch, newest first, and that branch."""
+    workspace = Workspace.open(job)
+    with workspace.repository(Cancellation()) as repository:
+        if not repository:
+            raise UsageError("there is no history outside a git repository with a commit")
+        branch = job.base_branch or repository.checkout.default_branch
+        commit = repository.checkout.resolve(branch or "HEAD")
+        return workspace.store(repository).history(commit, limit), branch
 
 
 def _from_the_start(job: Job, kind: Kind, cancellation: Cancellation) -> Finished:
-    with _Evaluation.open(job, kind, cancellation) as evaluation:
-        if not job.selection and evaluation.base.nothing_changed():
-            return evaluation.skip()
-        return evaluation.finish(evaluation.trials.first_round(kind))
+    with _opened(job, kind, cancellation) as opened:
+        if not job.selection and opened.base.nothing_changed():
+            return opened.skip()
+        opened.begin(())
+        return opened.finish(opened.evaluation.first_round())
 
 
 def _continuing(job: Job, earlier: Report) -> Job:
@@ -91,127 +127,141 @@ def _continuing(job: Job, earlier: Report) -> Job:
     )
 
 
-class _Evaluation:
-    @classmethod
-    @contextmanager
-    def open(cls, job: Job, kind: Kind, cancellation: Cancellation) -> Iterator["_Evaluation"]:
-        started = time.monotonic()
-        workspace = Workspace.open(job)
-        if kind == "record":
-            _check_recordable(workspace)
-        with workspace.store(cancellation) as store:
-            yield cls(workspace, store, kind, cancellation, started)
+@contextmanager
+def _opened(job: Job, kind: Kind, cancellation: Cancellation) -> Iterator["_OpenJob"]:
+    started = time.monotonic()
+    workspace = Workspace.open(job)
+    if kind == "record":
+        _check_recordable(workspace)
+    with workspace.repository(cancellation) as repository:
+        base = BaseCommit(workspace, repository, recording=kind == "record")
+        evaluation = _evaluation(workspace, base, kind, cancellation)
+        evaluation.header.duration_s = time.monotonic() - started
+        yield _OpenJob(job, base, evaluation)
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        store: Store | None,
-        kind: Kind,
-        cancellation: Cancellation,
-        started: float,
-    ) -> None:
-        job, project, checkout = workspace.job, workspace.project, workspace.checkout
-        self._job, self._store, self._cancellation = job, store, cancellation
-        self._started = started
-        self._out = job.folder / job.out
-        self.base = base = BaseSide(workspace, store, recording=kind == "record")
-        from_base = kind == "run" and job.evals_from == "base"
-        compares = kind == "run" and (from_base or not (job.shard or job.selection))
-        theirs = base.evals(needed=from_base) if compares else None
-        changes = changes_between(theirs, project)
-        if from_base and theirs:
-            project = with_agents_of(project, theirs)
-        self.report = Report(
-            commit=workspace.commit,
-            head_commit=None if job.head_commit == workspace.commit else job.head_commit,
-            job=kind,
-            key=workspace.key,
-            manifest=workspace.manifest,
-            evals=selection.digest(project),
-            changes_digest=checkout.changes_digest if checkout and checkout.head else None,
-            selection=job.selection,
-            shard=job.shard,
-            started_at=datetime.now(UTC),
-            base_branch=base.branch,
-            base_commit=base.commit,
-            false_alarm=project.false_alarm,
-            evals_from="base" if from_base else "head",
+
+def _evaluation(
+    workspace: Workspace, base: BaseCommit, kind: Kind, cancellation: Cancellation
+) -> Evaluation:
+    job, project, checkout = workspace.job, workspace.project, workspace.checkout
+    from_base = kind == "run" and job.evals_from == "base"
+    compares = kind == "run" and (from_base or not (job.shard or job.selection))
+    theirs = base.evals(needed=from_base) if compares else None
+    changes = eval_changes(theirs, project) if theirs else []
+    if from_base and theirs:
+        project = with_agents_of(project, theirs)
+    resources = workspace.resources(project)
+    header = Report(
+        commit=workspace.commit,
+        head_commit=None if job.head_commit == workspace.commit else job.head_commit,
+        job=kind,
+        key=workspace.key,
+        manifest=workspace.manifest,
+        evals=digest(project),
+        changes_digest=checkout.changes_digest if checkout and checkout.head else None,
+        selection=job.selection,
+        shard=job.shard,
+        started_at=datetime.now(UTC),
+        base_branch=base.branch,
+        base_commit=base.commit,
+        false_alarm=project.false_alarm,
+        evals_from="base" if from_base else "head",
+    )
+    if job.selection:
+        project = named(project, job.selection)
+    if job.shard:
+        project = shard_of(project, job.shard)
+    is_shared = bool(job.shard or job.remote)
+    evaluation = Evaluation(
+        header, project, resources, base.baseline, cancellation, is_shared=is_shared
+    )
+    header.eval_changes = [
+        replace(
+            change,
+            cases=[resources.redactor.text(case) for case in change.cases],
+            before=change.before and resources.quote(change.before, 500),
+            after=change.after and resources.quote(change.after, 500),
         )
-        if job.selection:
-            project = selection.named(project, job.selection)
-        if job.shard:
-            project = selection.shard_of(project, job.shard)
-        self.trials = Trials.blank(project, workspace.resources(project), workspace.commit)
-        self.report.eval_changes = [self._redacted(change) for change in changes]
+        for change in changes
+    ]
+    return evaluation
+
+
+class _OpenJob:
+    """An evaluation, with the files that it writes and the baseline that it stores."""
+
+    def __init__(self, job: Job, base: BaseCommit, evaluation: Evaluation) -> None:
+        self.base = base
+        self.evaluation = evaluation
+        self._job = job
+        self._out = job.folder / job.out
+        self._redact = evaluation.graders.redactor.text
 
     def skip(self) -> Finished:
-        report = self._closed()
-        report.verdict = "skipped"
+        header = self.evaluation.header
+        report = replace(header, verdict="skipped", duration_s=round(header.duration_s, 3))
         if baseline := self.base.baseline:
             stored = baseline.record
             report.baseline = BaselineInfo(stored.commit, baseline.distance, stored.recorded_at)
         make_folder(self._out, self._job.owner)
-        return self._write(report)
+        return self.write(report)
+
+    def open_log(self) -> RunLog:
+        make_folder(self._out, self._job.owner)
+        self.evaluation.log = RunLog(self._out, self.evaluation.header, self._job.owner)
+        return self.evaluation.log
+
+    def begin(self, saved: Iterable[Saved]) -> None:
+        log = self.open_log()
+        self.evaluation.restore(saved)
+        log.publish()
+        # An earlier run's verdict must not pass for that of a run that was killed.
+        for name in (REPORT, COMMENT):
+            (self._out / name).unlink(missing_ok=True)
 
     def finish(self, first_round: list[Work]) -> Finished:
-        job, trials, baseline = self._job, self.trials, self.base.baseline
-        ancestor = baseline.record if baseline else None
-        decides = self.report.job == "run" and not job.shard
-        further = (lambda: trials.further_round(ancestor)) if decides else None
-        make_folder(self._out, self._job.owner)
-        journal = Journal(self._out, self.report, trials.entries, job.owner)
-        clear(self._out)
-        with closing(journal), show_progress() as progress:
-            run_to_end(trials.run(first_round, further, self._cancellation, [journal, progress]))
-        self.report.interrupted = self._cancellation.reason is not None
-        finished = self._write(conclude(self._closed(), trials.results, baseline))
-        journal.remove()
-        if self.report.job == "record" and not job.shard:
-            return self._stored(finished, ancestor)
-        return finished
+        with show_progress() as progress:
+            self.evaluation.observers.append(progress)
+            report = run_to_end(self.evaluation.evaluate(first_round))
+        finished = self.write(report)
+        return self._store(finished) if report.job == "record" and not report.shard else finished
 
-    def _closed(self) -> Report:
-        report, redact = self.report, self.trials.resources.redactor.text
-        report.duration_s = round(report.duration_s + time.monotonic() - self._started, 3)
-        report.baseline_problem = self.base.problem and redact(self.base.problem)
-        report.warnings = [redact(w) for w in (*self.trials.project.warnings, *self.base.warnings)]
-        return report
-
-    def _redacted(self, change: EvalChange) -> EvalChange:
-        quote = self.trials.resources.quote
-        return replace(
-            change,
-            cases=[self.trials.resources.redactor.text(case) for case in change.cases],
-            before=change.before and quote(change.before, 500),
-            after=change.after and quote(change.after, 500),
+    def write(self, report: Report) -> Finished:
+        job, evaluation, base = self._job, self.evaluation, self.base
+        warnings = [*evaluation.project.warnings, *base.warnings]
+        report = replace(
+            report,
+            baseline_problem=base.problem and self._redact(base.problem),
+            warnings=list(map(self._redact, warnings)),
         )
-
-    def _write(self, report: Report) -> Finished:
-        job = self._job
-        write_file(self._out / REPORT, encode(report) + b"\n", job.owner)
+        encoded = evaluation.log.encoded if evaluation.log else encode_trial
+        write_file(self._out / REPORT, report_pieces(report, encoded), job.owner)
         if not job.shard:
-            write_file(self._out / COMMENT, render.comment(report, job.links).encode(), job.owner)
-        if job.junit:
-            write_file(job.folder / job.junit, render.junit(report).encode(), job.owner)
-        if job.html:
-            write_file(job.folder / job.html, render.html(report).encode(), job.owner)
-        return Finished(report, self._out / REPORT, self.trials.project.comment)
+            write_file(self._out / COMMENT, [render.comment(report, job.links).encode()], job.owner)
+        write_renderings(
+            report,
+            job.junit and job.folder / job.junit,
+            job.html and job.folder / job.html,
+            job.owner,
+        )
+        return Finished(report, self._out / REPORT, evaluation.project.comment)
 
-    def _stored(self, finished: Finished, ancestor: Record | None) -> Finished:
-        report, now = finished.report, datetime.now(UTC)
-        assert self._store
+    def _store(self, finished: Finished) -> Finished:
+        report, now, store = finished.report, datetime.now(UTC), self.base.store
+        ancestor = self.base.baseline.record if self.base.baseline else None
+        assert store
         assert report.commit
         if reason := why_not_recordable(report):
             return replace(finished, not_stored=f"No baseline was stored: {reason}.")
         try:
-            self._store.store(
+            store.store(
                 report.commit,
                 lambda previous: to_record(report, now, ancestor=ancestor, previous=previous),
                 push=self._job.push,
             )
         except JobError as error:
-            return replace(finished, not_stored=self.trials.resources.redactor.text(str(error)))
-        return replace(finished, stored_in=self._store.ref)
+            return replace(finished, not_stored=self._redact(str(error)))
+        return replace(finished, stored_in=store.ref)
 
 
 def _check_recordable(workspace: Workspace) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from fairgate.engine.trials import Observer
+from fairgate.engine.evaluate import Observer
 from fairgate.model.results import Trial
 from fairgate.render import progress_line
-from fairgate.runner import Entry
+from fairgate.runner.work import TrackedCase
 
 _LINES = 100
 _SECONDS_BETWEEN_COUNTS = 10
@@ -27,7 +27,7 @@ class _Tally(Observer):
     def planned(self, trials: int) -> None:
         self.total += trials
 
-    def finished(self, entry: Entry, index: int, trial: Trial) -> None:
+    def finished(self, case: TrackedCase, trial: Trial) -> None:
         self.done += 1
         self.outcomes[trial.outcome] += 1
 
@@ -47,12 +47,12 @@ class _Lines(_Tally):
         self._printed = 0
         self._counted = time.monotonic()
 
-    def finished(self, entry: Entry, index: int, trial: Trial) -> None:
-        super().finished(entry, index, trial)
+    def finished(self, case: TrackedCase, trial: Trial) -> None:
+        super().finished(case, trial)
         is_news = self.total <= _LINES or trial.outcome != "pass"
         if is_news and trial.ran and self._printed < _LINES:
             self._printed += 1
-            _log(progress_line(entry.suite.name, entry.result.id, trial))
+            _log(progress_line(case.suite.name, case.result.id, trial))
         elif time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
             self._counted = time.monotonic()
             _log(str(self))

@@ -10,6 +10,7 @@ from fairgate.baseline import Store, default_key, normalise_key, notes_ref
 from fairgate.engine.job import Job
 from fairgate.evals.project import Project
 from fairgate.git.checkout import Checkout
+from fairgate.git.repository import Repository
 from fairgate.manifest import LocalFiles, load
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import UsageError
@@ -46,14 +47,16 @@ class Workspace:
     def commit(self) -> str | None:
         return self.checkout.head if self.checkout else None
 
-    def store(self, cancellation: Cancellation) -> AbstractContextManager[Store | None]:
+    def repository(self, cancellation: Cancellation) -> AbstractContextManager[Repository | None]:
         """None outside git, and before the first commit."""
         if not (self.checkout and self.commit):
             return nullcontext()
-        ref = notes_ref(self.key, self.project.baseline_ref)
         if self.job.remote:
-            return Store.remote(self.checkout, ref, self.job.remote, cancellation)
-        return Store.local(self.checkout, ref, cancellation)
+            return Repository.remote(self.checkout, self.job.remote, cancellation)
+        return Repository.local(self.checkout, cancellation)
+
+    def store(self, repository: Repository) -> Store:
+        return Store(repository, notes_ref(self.key, self.project.baseline_ref))
 
     def resources(self, project: Project) -> Resources:
         """`project` is the one that runs, which may be the base's."""

@@ -92,7 +92,7 @@ def prepare_cases(
                 raise ValueError("its timeout should be a positive number of seconds")
             prepared[case.id] = PreparedCase(
                 case,
-                _case_fingerprint(case),
+                case_fingerprint(case, case.expected),
                 case.timeout or timeout,
                 checks.of(case),
                 case.conversation and _with_model(case.conversation, inherited),
@@ -102,8 +102,8 @@ def prepare_cases(
     return list(prepared.values())
 
 
-def _case_fingerprint(case: Case) -> str:
-    parts = [case.input, [] if case.expected is MISSING else [case.expected], dict(case.options)]
+def case_fingerprint(case: Case, expected: Any) -> str:
+    parts = [case.input, [] if expected is MISSING else [expected], dict(case.options)]
     if talk := case.conversation:
         parts.append([talk.turns, talk.persona, talk.goal, talk.max_turns])
     if case.history:

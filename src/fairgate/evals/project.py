@@ -38,9 +38,6 @@ class Project:
     accepted: Sequence[Accepted] = ()
     """Those that have run out too."""
 
-    def evals(self) -> "Project":
-        return self
-
 
 def named(project: Project, selection: Selection) -> Project:
     """The named suites and cases, with the other cases of their sessions."""
@@ -50,8 +47,8 @@ def named(project: Project, selection: Selection) -> Project:
         for suite in project.suites
         for each in suite.cases
     }
-    _check_known("--suite", suites, [suite.name for suite in project.suites])
-    _check_known("--case", cases, list(labelled))
+    check_known("--suite", suites, [suite.name for suite in project.suites])
+    check_known("--case", cases, list(labelled))
     chosen = {id(labelled[label]) for label in cases}
     chosen |= {id(each.case) for s in project.suites if s.name in suites for each in s.cases}
     sessions = {case.session for case in labelled.values() if id(case) in chosen} - {None}
@@ -103,7 +100,7 @@ def _keep(project: Project, wanted: Callable[[PreparedCase], bool]) -> Project:
     return replace(project, suites=suites)
 
 
-def _check_known(flag: str, asked: Sequence[str], known: Sequence[str]) -> None:
+def check_known(flag: str, asked: Sequence[str], known: Sequence[str]) -> None:
     for name in asked:
         if name not in known:
             meant = [each for each in known if each.endswith(f"/{name}")]

@@ -9,19 +9,19 @@ class Cancellation:
 
     def __init__(self) -> None:
         self.reason: str | None = None
-        self._listeners: set[Callable[[], object]] = set()
+        self.listeners: set[Callable[[], object]] = set()
 
     def cancel(self, reason: str = "the run was cancelled") -> None:
         self.reason = self.reason or reason
-        for listener in self._listeners.copy():
+        for listener in self.listeners.copy():
             listener()
 
     @contextmanager
     def notifying(self, listener: Callable[[], object]) -> Iterator[None]:
-        self._listeners.add(listener)
+        self.listeners.add(listener)
         try:
             if self.reason:
                 listener()
             yield
         finally:
-            self._listeners.discard(listener)
+            self.listeners.discard(listener)

@@ -1,6 +1,6 @@
 """How assertions and trials ended. Everything here is redacted and ready to store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Literal
@@ -34,6 +34,8 @@ class AssertionResult:
     `missing` and `unexpected`, as lists of `{name, arguments}`."""
     evidence: Evidence | None = None
     """With `cause`: what was seen that shows it."""
+    judged: bool = False
+    """Whether a model graded it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,12 @@ class Trial:
     index: int = 0
     judge_usage: Usage | None = None
     """Spent by judges, embeddings and the simulated user."""
+    judge_replayed: Usage | None = None
+    """What their replayed calls would have cost."""
+    answers: Mapping[str, str] | None = None
+    """Their replies, by a digest of the question, so that grading again need not ask again."""
+    input_digest: str | None = None
+    """Of all that the agent was sent. The run holds for any case that sends the same."""
     tape: str | None = None
     """The id of the tape that holds its model replies."""
 

@@ -1,7 +1,7 @@
 """What an agent did with one input."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fairgate.model.errors import Fault
@@ -10,6 +10,10 @@ from fairgate.model.items import Items
 TraceGap = Literal["unreported", "unread", "bounds", "error", "cut_short"]
 """Why calls may be missing: the agent told of none; part of its reply could not be read, or it
 said so; `trace` limits were passed; it ended in an error; or it never ended."""
+
+TOOL_PARTS = ("tool_names", "tool_arguments", "tool_results")
+PARTS = ("output", "error", "reasoning", "messages", *TOOL_PARTS)
+"""The parts of a run that hold the agent's text."""
 
 
 @dataclass(slots=True)
@@ -36,6 +40,10 @@ class Usage:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    cache_read_tokens: int | None = field(default=None, compare=False)
+    cache_write_tokens: int | None = field(default=None, compare=False)
+    cache_write_1h_tokens: int | None = field(default=None, compare=False)
+    """These three are parts of `input_tokens` that have prices of their own."""
 
     @property
     def tokens(self) -> int | None:
@@ -57,7 +65,7 @@ def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
         amounts = [amount for part in reported if (amount := getattr(part, name)) is not None]
         return sum(amounts) if amounts else None
 
-    return Usage(total("input_tokens"), total("output_tokens"), total("cost"))
+    return Usage(*map(total, Usage.__slots__))
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +138,8 @@ class Run:
     """Null when there was no tape, or the agent made no model call."""
     fault: Fault | None = None
     """Why it gave no answer. Its other fields then hold what was seen until then."""
+    outage: Fault | None = None
+    """Its provider refused a call for good, and it ended all the same."""
     ran: bool = True
     """False when the agent was never called: it did not load, or the case was not reached."""
     log: str | None = None
@@ -137,7 +147,7 @@ class Run:
     cleanup_pending: bool = False
     """A callable in this process ignored its cancellation, and was still running."""
     altered: Items[str] = ()
-    """The fields that were redacted or cut when it was stored."""
+    """The `PARTS` that were redacted or cut when it was stored."""
 
     @property
     def trace_complete(self) -> bool:

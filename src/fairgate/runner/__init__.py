@@ -1,6 +1,1 @@
-"""Deadlines, concurrency and trials."""
-
-from fairgate.runner.schedule import Runner
-from fairgate.runner.sheet import Entry, Work, blank_results, not_run, plan
-
-__all__ = ["Entry", "Runner", "Work", "blank_results", "not_run", "plan"]
+"""Execute cases on one side, under deadlines and at the suite's concurrency."""

@@ -1,12 +1,13 @@
 """Carry a case on past its first turn, from a script or with a simulated user."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fairgate.agents.base import Slot
+from fairgate.answers import Answers
 from fairgate.evals.case import Conversation
-from fairgate.llm.models import ask
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Cause, Ungraded
 from fairgate.model.run import Run, Usage, total_usage
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
@@ -28,32 +29,33 @@ class Dialogue:
     """`runs` grows turn by turn, so that the transcript survives a deadline."""
 
     def __init__(
-        self, script: Conversation, context: Context, resources: Resources, spent: list[Any]
+        self, script: Conversation, context: Context, resources: Resources, answers: Answers
     ) -> None:
         self._script = script
         self._context = context
         self._resources = resources
-        self._spent = spent
+        self._answers = answers
         self._runs: list[Run] = []
         self._transcript: list[Mapping[str, Any]] = []
         self._goal_reached = False if script.goal else None
         self._ended = False
 
-    async def hold(self, opening: Any, send: Callable[[Any], Awaitable[Run]]) -> None:
+    async def hold(self, opening: Any, slot: Slot) -> Run | None:
         earlier = self._context.history
         message = opening
         while not self._ended:
             self._context.history = [*earlier, *self._transcript]
             self._transcript.append({"role": "user", "content": message})
-            run = await send(message)
+            run = await slot.run(message, self._context)
             self._runs.append(run)
             answer = "" if run.output is None else as_text(run.output)
             self._transcript.append({"role": "assistant", "content": answer})
-            if run.status == "completed":
+            if run.status == "completed" and not run.fault:
                 message = await self._next_message()
             else:
                 self._ended = True
         self._context.history = earlier
+        return self.as_run()
 
     async def _next_message(self) -> Any:
         script, sent = self._script, len(self._runs)
@@ -75,11 +77,11 @@ class Dialogue:
             {"role": "user", "content": as_text(without_media(self._transcript))},
         ]
         try:
-            reply = await ask(script.model, messages, self._context, self._resources)
+            reply = await self._answers.ask(script.model, messages, self._context, self._resources)
         except Ungraded as fault:
             problem = f"the simulated user failed: {fault.message}"
-            raise Ungraded(problem, "secret" if fault.cause == "secret" else "judge") from None
-        self._spent.append(reply.usage)
+            cause: Cause = "secret" if fault.cause == "secret" else "judge"
+            raise Ungraded(problem, cause, evidence=fault.evidence) from None
         if reply.truncated:
             raise Ungraded(f"the simulated user was cut short ({reply.finish_reason})", "judge")
         if not reply.text.strip():
@@ -107,6 +109,8 @@ class Dialogue:
             ttft_ms=runs[0].ttft_ms,
             turns=len(runs),
             goal_reached=self._goal_reached,
+            model_calls=[call for run in runs for call in run.model_calls],
+            fault=runs[-1].fault,
         )
 
 

@@ -2,33 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from fairgate.agents.base import Agent
-from fairgate.baseline import Store
 from fairgate.engine.workspace import Workspace
-from fairgate.evals.changes import eval_changes
 from fairgate.evals.project import Project
 from fairgate.git.globs import matches
+from fairgate.git.repository import Repository
 from fairgate.manifest import load
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.evals import EvalChange
 from fairgate.model.record import Baseline
 
 
-class BaseSide:
+class BaseCommit:
     """A base that cannot be reached is told of in `problem` or `warnings`, and stops nothing."""
 
-    def __init__(self, workspace: Workspace, store: Store | None, *, recording: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, repository: Repository | None, *, recording: bool
+    ) -> None:
         self._workspace = workspace
-        self._store = store
-        self._changed_since = cache(store.changed_paths) if store else None
+        self.repository = repository
+        self.store = repository and workspace.store(repository)
         self.branch = workspace.job.base_branch
         self.commit: str | None = None
         self.baseline: Baseline | None = None
         self.problem: str | None = None
         self.warnings: list[str] = []
-        if not (store and workspace.checkout):
+        if not (repository and self.store and workspace.checkout):
             if self.branch and not workspace.job.remote:
                 raise UsageError("--base needs a git repository with a commit")
             if workspace.job.remote:
@@ -36,29 +35,29 @@ class BaseSide:
             return
         self.branch = self.branch or workspace.checkout.default_branch
         try:
-            self.commit = workspace.commit if recording else self._fork_point(store)
+            self.commit = workspace.commit if recording else self._fork_point(repository)
         except JobError as error:
             self.problem = str(error)
         if self.commit:
-            found = store.nearest(self.commit, before=recording)
+            found = self.store.nearest(self.commit, before=recording)
             self.baseline, self.problem = found.baseline, found.problem
             self.warnings += found.warnings
 
-    def _fork_point(self, store: Store) -> str | None:
+    def _fork_point(self, repository: Repository) -> str | None:
         job, checkout = self._workspace.job, self._workspace.checkout
         assert checkout
         assert checkout.head
         if job.base_commit:
             return job.base_commit
         if not job.remote:
-            self.branch, fork = store.base(job.base_branch)
+            self.branch, fork = repository.base(job.base_branch)
             return fork
         parents = checkout.parents(checkout.head)
         if job.head_commit not in (None, checkout.head) and len(parents) > 1:
             # GitHub's test merge. The event's own idea of the base can be stale.
             return parents[0]
-        tip = store.tip(job.base_branch) if job.base_branch else None
-        return (store.merge_base(tip, checkout.head) or tip) if tip else None
+        tip = repository.tip(job.base_branch) if job.base_branch else None
+        return (repository.merge_base(tip, checkout.head) or tip) if tip else None
 
     def nothing_changed(self) -> bool:
         """Whether `paths:` is set, and neither they nor the evals differ from the baseline's."""
@@ -79,7 +78,7 @@ class BaseSide:
 
     def evals(self, *, needed: bool) -> Project | None:
         """The base's project, where it has one that may differ from ours."""
-        if not (self._store and self.commit):
+        if not (self.repository and self.commit):
             if needed:
                 reason = self.problem or "There is no base commit."
                 raise JobError(f"The base's evals cannot be read. {reason}")
@@ -88,7 +87,7 @@ class BaseSide:
         try:
             if not self._differs(self.commit, ()):
                 return None
-            files = self._store.files(self.commit)
+            files = self.repository.files(self.commit)
             try:
                 files.read(manifest, 1)
             except OSError:
@@ -104,8 +103,8 @@ class BaseSide:
         return None
 
     def _differs(self, commit: str, paths: Sequence[str]) -> bool:
-        assert self._changed_since
-        project, changed = self._workspace.project, self._changed_since(commit)
+        assert self.repository
+        project, changed = self._workspace.project, self.repository.changed_paths(commit)
         globs = [*project.globs, *paths]
         files = set(project.files)
         # A link hides changes to the file that it points at.
@@ -120,10 +119,6 @@ class BaseSide:
             or any(file.startswith(folders) for file in files)
             or any(matches(path, glob) for glob in globs for path in changed)
         )
-
-
-def changes_between(base: Project | None, head: Project) -> list[EvalChange]:
-    return eval_changes(base.evals(), head.evals()) if base else []
 
 
 def with_agents_of(head: Project, base: Project) -> Project:
@@ -143,6 +138,7 @@ def with_agents_of(head: Project, base: Project) -> Project:
             errors=old.errors,
             tool_error_pattern=old.tool_error_pattern,
             trace=old.trace,
+            control=old.control,
         )
         suites.append(replace(suite, agent=made.setdefault((id(old), id(new)), kept)))
     return replace(base, suites=suites)

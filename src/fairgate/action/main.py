@@ -1,3 +1,0 @@
-from fairgate.action.modes import main
-
-__all__ = ["main"]

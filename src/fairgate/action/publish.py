@@ -1,3 +1,0 @@
-from fairgate.action.modes import publish as main
-
-__all__ = ["main"]

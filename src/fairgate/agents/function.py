@@ -1,3 +1,0 @@
-from fairgate.agents.python import FunctionAgent
-
-__all__ = ["FunctionAgent"]

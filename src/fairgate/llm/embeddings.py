@@ -1,3 +1,0 @@
-from fairgate.llm.clients import Embedder
-
-__all__ = ["Embedder"]
