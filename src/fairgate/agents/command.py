@@ -13,13 +13,11 @@ from pydantic import Field
 
 from fairgate.agents.base import Agent, Argv, LoadFailure, Slot, register
 from fairgate.agents.record import is_record, receive_reply
-from fairgate.faults.uncaught import outage_in
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
 from fairgate.model.values import MISSING, as_text
-from fairgate.process.children import Child, describe_exit
-from fairgate.process.commands import Command, explain_failure, last_words
+from fairgate.process.children import Child, Command, describe_exit, explain_failure, last_words
 from fairgate.process.pipes import TooLarge, write
 from fairgate.resources import Resources
 
@@ -59,10 +57,7 @@ class _CommandSlot(Slot):
 
     def _own_failure(self, code: int, stderr: str) -> str:
         """The message for a non-zero exit. Raises `Ungraded` if the program is not to blame."""
-        message = explain_failure(self._argv[0], code, stderr, self._resources)
-        if outage := outage_in(stderr):
-            raise outage
-        return message
+        return explain_failure(self._argv[0], code, stderr, self._resources)
 
 
 class _OneShotSlot(_CommandSlot):

@@ -15,8 +15,7 @@ from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
-from fairgate.traces.calls import read_call
-from fairgate.traces.trace import mark_errors, size_of
+from fairgate.traces.calls import mark_errors, read_call, size_of
 from fairgate.worker.calling import Callee
 
 Identity = Annotated[str, StringConstraints(strict=True, pattern=r"\S")]

@@ -16,7 +16,7 @@ from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
 from fairgate.model.settings import Function, ImportPath
 from fairgate.process import functions
-from fairgate.process.workers import CallError, Pool, Returned, Worker
+from fairgate.process.workers import CallError, Pool, Returned, Worker, error_of
 from fairgate.resources import Resources
 from fairgate.worker.calling import Callee, jsonable
 
@@ -156,6 +156,13 @@ async def _run_of(call: Awaitable[Returned], agent: Agent, context: Context) -> 
             trace_gap="error",
             latency_ms=error.ms,
         )
+    if isinstance(returned.value, dict) and (raised := returned.value.get("raised")):
+        failure = error_of(raised)
+        if not isinstance(failure, CallError):
+            raise failure
+        if failure.not_its_fault:
+            raise failure.not_its_fault
+        returned.value["error"] = failure.text
     run = await receive_reply(returned.value, agent, context)
     ttft_ms = returned.ttft_ms if run.ttft_ms is None else run.ttft_ms
     return replace(run, latency_ms=returned.ms, memory_kb=returned.memory_kb, ttft_ms=ttft_ms)

@@ -4,9 +4,12 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairgate.model.values import MISSING
+
+if TYPE_CHECKING:
+    from fairgate.model.gateway import ModelTap
 
 
 @dataclass(slots=True)
@@ -54,6 +57,8 @@ class Context:
     """Added to a one-shot command's environment."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to an `http` agent's request."""
+    tap: "ModelTap | None" = field(default=None, repr=False)
+    """Sees, and may replay, the model calls that fairgate makes itself."""
 
     @property
     def remaining(self) -> float:

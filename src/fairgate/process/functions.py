@@ -11,10 +11,10 @@ import anyio
 
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
-from fairgate.process.workers import CallError, Pool, Returned, raise_fault
+from fairgate.process.workers import CallError, Pool, Returned, error_of
 from fairgate.resources import Resources
 from fairgate.worker.calling import Call, Callee
-from fairgate.worker.faults import describe
+from fairgate.worker.exceptions import describe
 
 __all__ = ["CallError", "call", "call_in_process", "preload"]
 
@@ -79,7 +79,7 @@ async def call_in_process(callee: Callee, arguments: Sequence[Any], context: Con
         raise
     call = local.call
     if local.error:
-        raise_fault(describe(local.error), call.elapsed_ms())
+        raise error_of(describe(local.error), call.elapsed_ms())
     return Returned(call.value, call.elapsed_ms(), call.ttft_ms)
 
 

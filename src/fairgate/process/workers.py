@@ -7,11 +7,12 @@ import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import anyio
 
 import fairgate.worker
+from fairgate.faults.rules import from_exception
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.process.children import (
@@ -20,9 +21,9 @@ from fairgate.process.children import (
     Family,
     describe_exit,
     kill_group,
+    last_words,
     with_container_hint,
 )
-from fairgate.process.commands import last_words
 from fairgate.process.interpreter import find_interpreter
 from fairgate.process.pipes import Log, Replies, TooLarge, write
 from fairgate.resources import Resources
@@ -43,29 +44,37 @@ class Returned:
 class CallError(Exception):
     """The function raised."""
 
-    def __init__(self, fault: Mapping[str, Any], ms: float | None = None) -> None:
-        super().__init__(fault["summary"])
-        self.summary: str = fault["summary"]
-        traceback = fault["traceback"]
+    def __init__(
+        self, described: Mapping[str, Any], not_its_fault: Ungraded | None, ms: float | None
+    ) -> None:
+        super().__init__(described["summary"])
+        self.summary: str = not_its_fault.message if not_its_fault else described["summary"]
+        traceback = described["traceback"]
         self.text = self.summary if traceback == self.summary else f"{self.summary}\n{traceback}"
         """The exception comes first, since a comment may show only the first line."""
-        self.refused: bool = fault["refused"]
+        self.refused = _is_a(described, "HarnessUnsupportedError")
         self.ms = ms
-        self.not_its_fault = fault["cause"] and Ungraded(
-            self.summary, fault["cause"], lasting=fault["lasting"]
-        )
+        self.not_its_fault = not_its_fault
         """What to raise instead, where a service, a module or a credential was missing."""
 
     @property
     def unavailable(self) -> bool:
-        return bool(self.not_its_fault) and self.not_its_fault.cause == "unavailable"
+        return self.not_its_fault is not None and self.not_its_fault.cause == "unavailable"
 
 
-def raise_fault(fault: Mapping[str, Any], ms: float | None = None) -> NoReturn:
-    """Raise what `worker.faults.describe` described."""
-    if "traceback" in fault:
-        raise CallError(fault, ms)
-    raise Ungraded(fault["summary"], fault["cause"])
+def error_of(
+    described: Mapping[str, Any],
+    ms: float | None = None,
+    folder: Path | None = None,
+    importing: str | None = None,
+) -> CallError | Ungraded:
+    """What to raise for an exception that `worker.exceptions.describe` described."""
+    fault = from_exception(described, folder, importing)
+    return fault if fault and _is_a(described, "Ungraded") else CallError(described, fault, ms)
+
+
+def _is_a(described: Mapping[str, Any], name: str) -> bool:
+    return any(kind.endswith(f".{name}") for kind in described["error"]["classes"])
 
 
 class Worker:
@@ -106,7 +115,7 @@ class Worker:
             await self.stop()
             raise
         if fault := reply.get("fault"):
-            raise_fault(fault, reply.get("ms"))
+            raise error_of(fault, reply.get("ms"), self._pool.resources.folder)
         return reply
 
     async def receive(self, when: str) -> dict[str, Any]:
@@ -227,10 +236,7 @@ class Pool:
             with anyio.fail_after(self._timeout):
                 greeting = await worker.receive(f"while importing `{self._module}`")
             if fault := greeting.get("fault"):
-                if fault["cause"] == "build":
-                    summary = f"{fault['summary']} (with {self._python})"
-                    fault["summary"] = with_container_hint(summary, self.resources)
-                raise_fault(fault)
+                raise self._import_error(fault)
         except BaseException as error:
             await worker.stop()
             if isinstance(error, TimeoutError):
@@ -238,6 +244,14 @@ class Pool:
                 raise Ungraded(message, "timeout", lasting=True) from None
             raise
         return worker, greeting["forks"]
+
+    def _import_error(self, described: Mapping[str, Any]) -> Exception:
+        error = error_of(described, folder=self.resources.folder, importing=self._module)
+        fault = error.not_its_fault if isinstance(error, CallError) else None
+        if fault and fault.cause == "build":
+            message = with_container_hint(f"{fault.message} (with {self._python})", self.resources)
+            return CallError(described, fault.reworded(message), None)
+        return error
 
     async def _fork(self) -> Worker | None:
         if not self._parent:

@@ -20,7 +20,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .faults import describe
+from .exceptions import describe
 from .serving import send, serve
 
 
@@ -37,7 +37,7 @@ def main() -> None:
         with safety:
             module = import_module(module_name)
     except BaseException as error:
-        send(control, {"fault": describe(error, importing=module_name)})
+        send(control, {"fault": describe(error)})
         _leave()
     forks = may_fork == "fork" and safety.holds()
     send(control, {"forks": forks})

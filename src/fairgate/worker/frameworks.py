@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from .faults import describe
 from .run_record import Message, Turn, as_messages
 
 TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
@@ -18,7 +17,7 @@ TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
 
 
 class Ungraded(Exception):
-    """`describe` knows it by this name."""
+    """The table of faults knows it by this name."""
 
     cause = "build"
 
@@ -93,11 +92,8 @@ def _blaming_the_adapter() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        fault = describe(error)
-        if fault["cause"]:
-            raise
         problem = "this input, or this version of the framework, does not suit fairgate's adapter"
-        raise Ungraded(f"{problem}: {fault['summary']}") from None
+        raise Ungraded(f"{problem}: {type(error).__name__}: {error}") from error
 
 
 def _adapter(name: str) -> Any:

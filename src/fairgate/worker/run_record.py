@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .faults import describe
+from .exceptions import describe
 
 Message = dict[str, Any]
 Record = dict[str, Any]
@@ -49,9 +49,5 @@ def usage(input_tokens: int, output_tokens: int) -> dict[str, Any]:
 
 
 def failed(error: Exception, messages: list[Message]) -> Turn:
-    """A run that raised, with the calls made until then. An outage is raised again instead."""
-    fault = describe(error)
-    if fault["cause"]:
-        raise error
-    said = f"{fault['summary']}\n{fault['traceback']}"
-    return {"status": "error", "error": said, "messages": messages}, None
+    """A run that raised, with the calls made until then."""
+    return {"status": "error", "raised": describe(error), "messages": messages}, None

@@ -13,7 +13,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from .calling import Call, Callee, jsonable
-from .faults import describe
+from .exceptions import describe
 
 _encode = json.JSONEncoder(default=jsonable, separators=(",", ":")).encode
 _MAXRSS_PER_KB = 1024 if sys.platform == "darwin" else 1

@@ -1,3 +1,0 @@
-from fairgate.traces.calls import mark_errors, size_of
-
-__all__ = ["mark_errors", "size_of"]
