@@ -127,7 +127,7 @@ class Evaluation:
             observer.planned(sum(len(each.cases) for each in work))
         await Runner(self.head, self.graders, self.cancellation, self._finished).run(work)
 
-    def _finished(self, case: TrackedCase, trial: Trial) -> None:
+    def _finished(self, case: TrackedCase, trial: Trial, tape: bytes | None) -> None:
         self.add(case, trial)
         for observer in self.observers:
             observer.finished(case, trial)

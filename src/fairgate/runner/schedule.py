@@ -27,7 +27,8 @@ from fairgate.runner.work import TrackedCase, Work
 
 _PROBES = 4
 
-Finished = Callable[[TrackedCase, Trial], None]
+Finished = Callable[[TrackedCase, Trial, bytes | None], None]
+"""Also takes the content of the tape that `Trial.tape` names."""
 _Slots = dict[int, Slot]
 """What one concurrent task holds, by agent. A session may span suites, and so agents."""
 
@@ -139,7 +140,7 @@ class Runner:
             trial = await grade(case.suite, prepared, grading, deadline, work.index)
             if any(not each.is_set() for each in context.abandoned) and agent.address() is None:
                 trial = replace(trial, run=replace(trial.run, cleanup_pending=True))
-            self._finished(case, session.add(case, run, trial))
+            self._finished(case, session.add(case, run, trial), None)
 
 
 def _raised(fault: Fault) -> Ungraded:

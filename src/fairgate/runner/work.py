@@ -1,11 +1,11 @@
 """The cases of a run with their trials so far, and the work that they still need."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fairgate.evals.prepared import PreparedCase, PreparedSuite
 from fairgate.model.errors import Fault
-from fairgate.model.results import CaseTrials, SuiteTrials, Trial
+from fairgate.model.results import CaseTrials, Outcome, SuiteTrials, Trial
 from fairgate.model.run import Run
 from fairgate.redact import Redactor
 from fairgate.storable import keep
@@ -18,6 +18,14 @@ def not_run(fault: Fault, index: int = 0) -> Trial:
 _NOT_REACHED = not_run(Fault("cancelled", "the run ended before this case"))
 
 
+@dataclass(frozen=True, slots=True)
+class OfferedTape:
+    id: str
+    outcome: Outcome
+    """How the trial that made it ended."""
+    read: Callable[[], bytes | None]
+
+
 @dataclass(slots=True)
 class TrackedCase:
     suite: PreparedSuite
@@ -25,6 +33,7 @@ class TrackedCase:
     result: CaseTrials
     position: tuple[int, int]
     """Of its suite in the run, and of the case in its suite."""
+    tape: OfferedTape | None = None
 
     def reserve(self, index: int) -> None:
         """Make the trial show as cancelled until it is run."""
@@ -50,7 +59,7 @@ class TrackedCase:
 
     def lacks(self, index: int) -> bool:
         trials = self.result.trials
-        return index >= len(trials) or trials[index].outcome == "ungraded"
+        return index >= len(trials) or trials[index].outcome == "ungraded" or not trials[index].ran
 
 
 @dataclass(slots=True)
@@ -59,6 +68,8 @@ class Work:
 
     cases: list[TrackedCase]
     index: int
+    replays: bool = False
+    """Whether each case's tape is used, where it has one."""
     session_suffix: str = ""
     """Keeps its sessions apart from those of other work with the same index."""
 
