@@ -20,12 +20,16 @@ from pathlib import Path
 from random import Random
 from statistics import NormalDist
 
-from fairgate.gate.evidence import Evidence
-from fairgate.gate.rule import decide
+from fairgate.gate.aligning import AlignedSuite, align_case
+from fairgate.gate.policies import decide
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, Rules
+from fairgate.model.record import RecordedCase, to_letters
+from fairgate.model.results import CaseTrials, SuiteTrials, Trial
+from fairgate.model.run import Run as AgentRun
 
 RULES = Rules(policy="regression")
 RELIABLE = 0.95
+TRIALS = {True: Trial(AgentRun(), "pass"), False: Trial(AgentRun(), "fail")}
 
 Run = Callable[[int, int], bool]
 """Whether a case passes in a trial, given the index of each."""
@@ -110,23 +114,24 @@ SCENARIOS = [
 
 
 def fairgate(baseline: Sequence[Sequence[bool]], run: Run, suites: int) -> Result:
-    cases = [
-        Evidence(sum(trials), len(trials), "p" if run(index, 0) else "f")
-        for index, trials in enumerate(baseline)
+    parts = [
+        AlignedSuite(SuiteTrials(str(number), [], RULES), [], True) for number in range(suites)
     ]
-    split = [(RULES, cases[first::suites]) for first in range(suites)]
+    for index, trials in enumerate(baseline):
+        recorded = RecordedCase("", "", to_letters(TRIALS[each].outcome for each in trials))
+        case = CaseTrials("", "", [TRIALS[run(index, 0)]])
+        parts[index % suites].cases.append(align_case(case, divmod(index, suites)[::-1], recorded))
     while True:
-        findings = decide(split, DEFAULT_FALSE_ALARM)
-        wanted = [
-            first + index * suites for first, each in enumerate(findings) for index in each.wanted
-        ]
-        if not wanted:
+        decisions, requests = decide(parts, DEFAULT_FALSE_ALARM)
+        if not requests:
             red = any(
-                each.drop == "dropped" or "broken" in each.suspects.values() for each in findings
+                each.drop == "dropped" or "broken" in each.suspects.values() for each in decisions
             )
-            return red, sum(len(case.here) for case in cases)
-        for index in wanted:
-            cases[index].here += "p" if run(index, len(cases[index].here)) else "f"
+            return red, sum(len(each.outcomes) for part in parts for each in part.cases)
+        for number, index, _ in requests:
+            old = parts[number].cases[index]
+            old.case.trials.append(TRIALS[run(number + index * suites, len(old.outcomes))])
+            parts[number].cases[index] = align_case(old.case, old.position, old.recorded)
 
 
 def any_flip(baseline: Sequence[Sequence[bool]], run: Run, suites: int) -> Result:

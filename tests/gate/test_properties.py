@@ -8,10 +8,7 @@ import pytest
 from support.results import case, gate, graded, play, record, result, suite, trial
 
 from fairgate.gate import next_trials
-from fairgate.gate.evidence import Evidence
-from fairgate.gate.rule import decide
-from fairgate.gate.spending import most_runs
-from fairgate.model.evals import Rules
+from fairgate.gate.budget import most_runs
 
 SEEDS = range(200)
 
@@ -156,14 +153,15 @@ def test_false_alarms_stay_within_the_budget(rate, suites):
     def letter():
         return "p" if random.random() < rate else "f"
 
-    for _ in range(300):
-        cases = [Evidence([letter() for _ in range(8)].count("p"), 8, letter()) for _ in range(18)]
-        split = [(Rules("regression"), cases[first::suites]) for first in range(suites)]
-        while (findings := decide(split, 0.2)) and any(each.wanted for each in findings):
-            for (_, own), each in zip(split, findings, strict=True):
-                for index in each.wanted:
-                    own[index].here += letter()
-        reds += any(
-            each.drop == "dropped" or "broken" in each.suspects.values() for each in findings
-        )
-    assert 0 < reds <= 0.2 * 300
+    def split(trials):
+        cases = [case(str(id), [letter() for _ in range(trials)]) for id in range(18)]
+        return [
+            suite(*cases[first::suites], name=str(first), policy="regression")
+            for first in range(suites)
+        ]
+
+    for _ in range(200):
+        base = record(*split(8))
+        concluded = play(*split(1), base=base, agent=lambda _: letter(), false_alarm=0.2)
+        reds += concluded.verdict == "fail"
+    assert 0 < reds <= 0.2 * 200

@@ -6,12 +6,8 @@ from itertools import cycle
 import pytest
 from support.results import case, ended, gate, graded, play, record, result, suite, trial
 
-from fairgate.gate import next_trials, planned_runs
-from fairgate.gate.chance import streak_chance
-from fairgate.gate.evidence import Evidence
-from fairgate.gate.rule import decide
-from fairgate.gate.spending import PlannedRuns
-from fairgate.gate.streaks import streak_needed
+from fairgate.gate import PlannedRuns, next_trials, planned_runs
+from fairgate.gate.statistics import Tally, streak_chance, streak_needed
 from fairgate.model.evals import Rules
 
 ALWAYS, NEVER, HALF = "p" * 8, "f" * 8, "pf" * 4
@@ -603,14 +599,17 @@ def test_one_pass_is_a_fix_only_where_the_baseline_was_seen_to_be_steady(depth, 
 
 def test_a_streak_is_from_one_to_forty_failures_long():
     allowance = streak_chance(3, 3, 40)
-    assert (streak_needed(3, 3, allowance), streak_needed(3, 3, allowance * 0.99)) == (40, None)
-    assert streak_needed(100, 100, 0.1) == 1
+    assert (
+        streak_needed(Tally(3, 3), allowance),
+        streak_needed(Tally(3, 3), allowance * 0.99),
+    ) == (40, None)
+    assert streak_needed(Tally(100, 100), 0.1) == 1
 
 
 def test_a_possible_drop_is_followed_unless_the_run_has_failed():
-    suites = [(Rules("regression"), [Evidence(4, 8, letter) for letter in "ffffp" * 4])]
-    assert decide(suites, 0.01)[0].drop == "open"
-    assert decide(suites, 0.01, failed=True)[0].drop == "already_failed"
+    base, head = record(varying(*[HALF] * 20)), varying(*"ffffp" * 4)
+    assert "ended before that was settled" in no_drop(gate(head, base=base)).feedback
+    assert "fails anyway" in no_drop(gate(head, suite("f", name="red"), base=base)).feedback
 
 
 def test_one_failure_in_a_strict_suite_saves_the_rounds_of_another():

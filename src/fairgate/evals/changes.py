@@ -9,8 +9,8 @@ from typing import Any, get_args, get_type_hints
 
 from fairgate.evals.prepared import Check, PreparedCase, PreparedSuite
 from fairgate.evals.project import Project
-from fairgate.gate.pairing import SAME_OR_EDITED_CASE, Key, pair
-from fairgate.gate.spending import most_runs
+from fairgate.gate.aligning import SAME_OR_EDITED_CASE, Key, pair
+from fairgate.gate.budget import most_runs
 from fairgate.model.evals import Accepted, EvalChange
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.values import MISSING, as_text, same

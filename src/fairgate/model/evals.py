@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from fairgate.model.errors import Source
 
@@ -88,12 +88,3 @@ class Files(Protocol):
 
     def glob(self, pattern: str) -> Sequence[str]:
         """The files that match, sorted. `**` spans folders, and `*` does not."""
-
-
-class CaseSpec:
-    assertions: Any
-
-
-class SuiteSpec:
-    name: str
-    cases: Any

@@ -1,15 +1,29 @@
 """A baseline as it is stored: one record for each evaluated commit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 from fairgate.model.errors import Cause
 from fairgate.model.items import Items
+from fairgate.model.results import Outcome
 from fairgate.model.run import ToolCall
 
 RECORD_FORMAT = 1
 STORED_CALLS = 50
 STORED_ARGUMENTS = 20
+
+_OUTCOMES: dict[str, Outcome] = {"p": "pass", "f": "fail"}
+
+
+def to_letters(outcomes: Iterable[Outcome]) -> str:
+    return "".join([outcome[0] for outcome in outcomes])
+
+
+@lru_cache(4096)
+def _from_letters(letters: str) -> tuple[Outcome, ...]:
+    return tuple([_OUTCOMES.get(letter, "ungraded") for letter in letters])
 
 
 @dataclass(slots=True)
@@ -20,6 +34,10 @@ class RecordedAssertion:
     outcomes: str
     """A letter for each of the case's trials: `p`, `f`, or `u` where it was not graded."""
     score: float | None = None
+
+    @property
+    def trials(self) -> tuple[Outcome, ...]:
+        return _from_letters(self.outcomes)
 
 
 @dataclass(slots=True)
@@ -42,6 +60,10 @@ class RecordedCase:
     """The ancestor whose result stands in for this commit's."""
     carried_since: datetime | None = None
     """When that result was really graded."""
+
+    @property
+    def trials(self) -> tuple[Outcome, ...]:
+        return _from_letters(self.outcomes)
 
 
 @dataclass(slots=True)

@@ -19,6 +19,7 @@ REPORT_FORMAT = 1
 Verdict = Literal["pass", "fail", "ungraded", "skipped"]
 Conclusion = Literal["success", "failure", "neutral", "action_required", "skipped"]
 Change = Literal["regressed", "fixed", "same", "flaky", "new", "edited"]
+Unsettled = Literal["no_baseline", "new", "edited", "outage", "max_runs"]
 
 
 @dataclass(slots=True)
@@ -75,7 +76,7 @@ class CaseResult(CaseTrials):
     blocking: bool = False
     change: Change | None = None
     """Null when there is no baseline, or either side is ungraded."""
-    unsettled: Literal["no_baseline", "new", "edited", "outage", "max_runs"] | None = None
+    unsettled: Unsettled | None = None
     """Under `regression`: why its failures could be neither blamed nor excused."""
     score: float | None = None
     base: BaseResult | None = None

@@ -6,9 +6,16 @@ from math import comb, log
 
 import pytest
 
-from fairgate.gate.chance import Table, drop_chance, fall_chance, rate_change, streak_chance
-from fairgate.gate.evidence import Budget
-from fairgate.gate.streaks import streak_needed
+from fairgate.gate.budget import Risk
+from fairgate.gate.statistics import (
+    Table,
+    Tally,
+    drop_chance,
+    fall_chance,
+    rate_change,
+    streak_chance,
+    streak_needed,
+)
 
 
 def binomial(passes, trials, rate):
@@ -25,19 +32,21 @@ def test_a_streak_is_weighed_at_the_pass_rate_that_best_excuses_it(passes, trial
 @pytest.mark.parametrize("trials", [1, 3, 4, 8, 20])
 @pytest.mark.parametrize("allowance", [1e-2, 1e-4, 1e-6])
 def test_no_pass_rate_makes_a_case_look_broken_more_often_than_allowed(trials, allowance):
-    streaks = {passes: streak_needed(passes, trials, allowance) for passes in range(trials + 1)}
+    streaks = {
+        passes: streak_needed(Tally(passes, trials), allowance) for passes in range(trials + 1)
+    }
     for rate in (step / 100 for step in range(101)):
         alarms = [binomial(k, trials, rate) * (1 - rate) ** n for k, n in streaks.items() if n]
         assert sum(alarms) <= allowance
 
 
 def test_the_default_baseline_can_show_one_broken_case_in_a_hundred_thousand():
-    assert streak_needed(8, 8, Budget(0.01, 100_000, 1).per_case) == 28
+    assert streak_needed(Tally(8, 8), Risk(0.01, 100_000, 1).per_case) == 28
 
 
 @pytest.mark.parametrize("sizes", [[50], [10, 40], [1, 2, 3, 4, 90]])
 def test_the_parts_of_the_budget_add_up_to_it(sizes):
-    budget = Budget(0.01, sum(sizes), len(sizes))
+    budget = Risk(0.01, sum(sizes), len(sizes))
     tests = sizes if len(sizes) == 1 else [*sizes, sum(sizes)]
     assert budget.per_case * sum(sizes) + sum(map(budget.for_drop, tests)) == pytest.approx(0.01)
 

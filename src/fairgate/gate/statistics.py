@@ -3,16 +3,53 @@
 Nothing here assumes a pass rate, or a spread of pass rates among the cases.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache
 from math import comb, erfc, exp, inf, log, sqrt
 from typing import NamedTuple
 
 from fairgate.model.report import RateChange
+from fairgate.model.results import Outcome
+
+LONGEST_STREAK = 40
 
 # The suite's test is sharpest against a change that spoils this share of the passing runs.
 # Its false alarms do not depend on the figure.
 _SPOILED = 0.2
+
+
+Outcomes = tuple[Outcome, ...]
+"""One for each trial, in order."""
+
+
+class Tally(NamedTuple):
+    """Graded trials, and how many of them passed."""
+
+    passes: int
+    trials: int
+
+    @property
+    def always_passed(self) -> bool:
+        return self.passes == self.trials > 0
+
+    @property
+    def never_passed(self) -> bool:
+        return self.trials > 0 == self.passes
+
+
+NO_TRIALS = Tally(0, 0)
+
+
+@lru_cache(4096)
+def tally(outcomes: Outcomes) -> Tally:
+    return Tally(outcomes.count("pass"), len(outcomes) - outcomes.count("ungraded"))
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of the values that are known. Null, never zero, when none is."""
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
 
 
 class Table(NamedTuple):
@@ -35,6 +72,21 @@ def streak_chance(base_passes: int, base_trials: int, failures: int) -> float:
     return exp(
         log(comb(base_trials, base_passes)) + base_passes * log(rate) + misses * log(1 - rate)
     )
+
+
+@cache
+def streak_needed(base: Tally, risk: float) -> int | None:
+    """How many failures, with no pass, show that a case broke. None if no streak would.
+
+    Only cases that passed three times in four are watched. Those baselines share the risk.
+    """
+    tolerated = base.trials // 4
+    if not base.passes or base.trials - base.passes > tolerated:
+        return None
+    for streak in range(1, LONGEST_STREAK + 1):
+        if streak_chance(*base, streak) <= risk / (tolerated + 1):
+            return streak
+    return None
 
 
 @cache
@@ -136,3 +188,15 @@ def rate_change(tables: Tables) -> RateChange | None:
     change, margin = (head - base) / total, 1.96 * sqrt(variance) / total
     low, high = max(-1.0, change - margin), min(1.0, change + margin)
     return RateChange(base / total, head / total, low, high, total)
+
+
+def pass_hat_k(samples: Iterable[Tally]) -> dict[int, float]:
+    """The unbiased estimate for each k, over the cases that have k graded trials."""
+    tallies = Counter(samples)
+    deepest = max((each.trials for each in tallies), default=0)
+    estimates = {}
+    for k in range(1, deepest + 1) if deepest > 1 else ():
+        enough = [(each, cases) for each, cases in tallies.items() if each.trials >= k]
+        total = sum(cases * comb(each.passes, k) / comb(each.trials, k) for each, cases in enough)
+        estimates[k] = total / sum(cases for _, cases in enough)
+    return estimates

@@ -1,0 +1,284 @@
+"""Put each case beside its counterpart, so that only like is compared with like."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from fairgate.gate.statistics import NO_TRIALS, Outcomes, Tally, mean, tally
+from fairgate.model.evals import Policy, Rules
+from fairgate.model.record import Record, RecordedCase, RecordedSuite
+from fairgate.model.report import CaseResult, Matchup, Report
+from fairgate.model.results import COMPLETED, CaseTrials, Outcome, SuiteTrials, Trial
+
+Item = TypeVar("Item")
+Key = Callable[[Any], Hashable]
+
+
+def pair(old: Sequence[Item], new: Sequence[Any], keys: Iterable[Key]) -> list[Item | None]:
+    """For each new item, an old one with an equal key, trying the keys in turn. One to one."""
+    partners: list[Item | None] = [None] * len(new)
+    free, single = dict(enumerate(old)), list(range(len(new)))
+    for key in keys:
+        if not free or not single:
+            break
+        waiting = defaultdict(list)
+        for index in reversed(free):
+            waiting[key(free[index])].append(index)
+        for index in single:
+            if candidates := waiting.get(key(new[index])):
+                partners[index] = free.pop(candidates.pop())
+        single = [index for index in single if partners[index] is None]
+    return partners
+
+
+def named_cases(suites: Iterable[SuiteTrials | RecordedSuite]) -> list[tuple[str, Any]]:
+    """Every case, after the name of its suite."""
+    return [(suite.name, case) for suite in suites for case in suite.cases]
+
+
+def _assertions(case: Any) -> frozenset[str]:
+    parts = case.trials if isinstance(case, CaseTrials) else [case]
+    return frozenset(each.fingerprint for part in parts for each in part.assertions) - {COMPLETED}
+
+
+SAME_CASE: Sequence[Key] = (
+    lambda each: (each[1].fingerprint, each[0], each[1].id),
+    lambda each: (each[1].fingerprint, each[0], _assertions(each[1])),
+    lambda each: (each[1].fingerprint, each[1].id, _assertions(each[1])),
+    lambda each: (each[1].fingerprint, _assertions(each[1])),
+    lambda each: (each[1].fingerprint, each[1].id),
+    lambda each: (each[1].fingerprint, each[0]),
+    lambda each: each[1].fingerprint,
+)
+"""Keys of `named_cases`. Many cases may share a fingerprint, so the closest likeness is first."""
+
+SAME_OR_EDITED_CASE: Sequence[Key] = (*SAME_CASE, lambda each: (each[0], each[1].id))
+
+
+def outcome_of(trials: Outcomes, policy: Policy = "regression") -> Outcome:
+    """One failure decides a case. Under `strict`, so does one ungraded trial."""
+    if "fail" in trials:
+        return "fail"
+    incomplete = policy == "strict" and "ungraded" in trials
+    return "ungraded" if incomplete or "pass" not in trials else "pass"
+
+
+def raised(trial: Trial) -> bool:
+    """Whether the agent's own error failed it, which leaves the other assertions out."""
+    return trial.outcome == "fail" and any(
+        each.fingerprint == COMPLETED and each.outcome == "fail" for each in trial.assertions
+    )
+
+
+def completed_before(recorded: RecordedCase) -> Outcomes:
+    """The outcomes of `completed`, which is stored only where it failed."""
+    for old in recorded.assertions:
+        if old.fingerprint == COMPLETED:
+            return old.trials
+    return ()
+
+
+def required_here(trials: Sequence[Trial]) -> set[str] | None:
+    """The fingerprints of a case's required assertions. Only a run that the agent finished lists
+    them all, so without one they are unknown."""
+    for trial in trials:
+        found = {each.fingerprint: each.outcome for each in trial.assertions if each.required}
+        if found.pop(COMPLETED, None) == "pass":
+            return set(found)
+    return None
+
+
+def required_before(recorded: RecordedCase) -> set[str] | None:
+    """The same, for a recorded case."""
+    found = {old.fingerprint: old for old in recorded.assertions if old.required}
+    completed = found.pop(COMPLETED, None)
+    finished = "pass" in completed.trials if completed else found or "pass" in recorded.trials
+    return set(found) if finished else None
+
+
+@dataclass(slots=True)
+class AlignedCase:
+    case: CaseTrials
+    position: tuple[int, int]
+    """Its suite's index, and its own."""
+    outcomes: Outcomes
+    """Of each trial, by all of its required assertions."""
+    shared: Outcomes
+    """The same trials, by the required assertions that the baseline has graded too."""
+    added: Outcomes
+    """The same trials, by the other required assertions. Empty when there are none."""
+    base: Tally = NO_TRIALS
+    """The baseline's trials, by the shared assertions."""
+    recorded: RecordedCase | None = None
+    """Null unless the baseline has a case with this fingerprint."""
+    edited: bool = False
+    """The case, or the set of its required assertions, differs from the baseline's."""
+    incomplete: bool = False
+    """A required assertion was graded in no trial, even if another one failed."""
+    alike: bool = True
+    """False when all that the two sides share is whether the agent finished."""
+    stopped: bool = False
+    """It or its session timed out, was cancelled or could not start: it is not run again."""
+
+
+@dataclass(slots=True)
+class AlignedSuite:
+    suite: SuiteTrials
+    cases: list[AlignedCase]
+    usable: bool
+    """There is a baseline, and something passed in the part that these cases come from."""
+
+    @property
+    def rules(self) -> Rules:
+        return self.suite.rules
+
+
+def align(suites: Sequence[SuiteTrials], record: Record | None) -> list[AlignedSuite]:
+    recorded = record.suites if record else ()
+    passing = {each.name for each in recorded if any("pass" in case.trials for case in each.cases)}
+    partners = iter(pair(named_cases(recorded), named_cases(suites), SAME_OR_EDITED_CASE))
+    aligned = []
+    for number, suite in enumerate(suites):
+        own = [next(partners) for _ in suite.cases]
+        origins = {partner[0] for partner in own if partner}
+        cases = [
+            align_case(case, (number, index), partner[1] if partner else None)
+            for index, (case, partner) in enumerate(zip(suite.cases, own, strict=True))
+        ]
+        aligned.append(AlignedSuite(suite, cases, bool(passing & origins if origins else passing)))
+    everything = [each for suite in aligned for each in suite.cases]
+    if sessions := {each.case.session for each in everything if each.stopped} - {None}:
+        for each in everything:
+            each.stopped |= each.case.session in sessions
+    return aligned
+
+
+def align_case(
+    case: CaseTrials, position: tuple[int, int], recorded: RecordedCase | None
+) -> AlignedCase:
+    trials = case.trials
+    outcomes = tuple([trial.outcome for trial in trials])
+    aligned = AlignedCase(case, position, outcomes, outcomes, outcomes)
+    missed: set[str] = set()
+    if outcomes != ("pass",):
+        missed = _required_with(trials, "ungraded")
+        aligned.incomplete = bool(missed and missed - _required_with(trials, "pass", "fail"))
+        aligned.stopped = any(map(_cut_short, trials))
+    if not recorded or recorded.fingerprint != case.fingerprint:
+        aligned.edited = recorded is not None
+        return aligned
+
+    aligned.recorded, aligned.base, aligned.added = recorded, tally(recorded.trials), ()
+    required, before = required_here(trials), required_before(recorded)
+    if required is not None and before is not None:
+        aligned.edited = required != before
+        gaps = [old for old in recorded.assertions if old.required and "ungraded" in old.trials]
+        if aligned.edited or missed or gaps:
+            graded = _required_with(trials, "pass", "fail")
+            known = {old.fingerprint for old in recorded.assertions if tally(old.trials).trials}
+            shared, added = graded & known, graded - known
+            aligned.base = tally(_recorded_outcomes(recorded, shared))
+            aligned.shared = _outcomes(trials, shared)
+            aligned.added = _outcomes(trials, added) if added else ()
+            aligned.alike = bool(shared) or not (required or before)
+    if not aligned.base.trials:
+        aligned.added = outcomes
+    return aligned
+
+
+def _cut_short(trial: Trial) -> bool:
+    causes = ("timeout", "cancelled")
+    if trial.outcome == "ungraded":
+        return not trial.run.ran or trial.cause in causes
+    return trial.outcome == "fail" and any(
+        each.required and each.cause in causes for each in trial.assertions
+    )
+
+
+def _required_with(trials: Sequence[Trial], *outcomes: Outcome) -> set[str]:
+    return {
+        each.fingerprint
+        for trial in trials
+        for each in trial.assertions
+        if each.required and each.outcome in outcomes and each.fingerprint != COMPLETED
+    }
+
+
+def _combined(found: Collection[Outcome]) -> Outcome:
+    """A failure beside an ungraded assertion is left out, as a pass there would have been.
+
+    Counting it would let a judge's outage pass for a drop.
+    """
+    return "ungraded" if "ungraded" in found else "fail" if "fail" in found else "pass"
+
+
+def _outcomes(trials: Sequence[Trial], fingerprints: Collection[str]) -> Outcomes:
+    def outcome(trial: Trial) -> Outcome:
+        if raised(trial):
+            return "fail"
+        found = [
+            each for each in trial.assertions if each.required and each.fingerprint != COMPLETED
+        ]
+        if trial.outcome == "ungraded" and all(each.outcome != "ungraded" for each in found):
+            return "ungraded"
+        return _combined([each.outcome for each in found if each.fingerprint in fingerprints])
+
+    return tuple(map(outcome, trials))
+
+
+def _recorded_outcomes(recorded: RecordedCase, fingerprints: Collection[str]) -> Outcomes:
+    rows = [old.trials for old in recorded.assertions if old.fingerprint in fingerprints]
+    required = [old.trials for old in recorded.assertions if old.required]
+    completed = completed_before(recorded)
+
+    def outcome(index: int, whole: Outcome) -> Outcome:
+        def column(rows: Iterable[Outcomes]) -> list[Outcome]:
+            return [row[index] if index < len(row) else "ungraded" for row in rows]
+
+        if column([completed]) == ["fail"]:
+            return "fail"
+        if whole == "ungraded" and (not rows or "ungraded" not in column(required)):
+            return "ungraded"
+        return _combined(column(rows))
+
+    return tuple([outcome(index, whole) for index, whole in enumerate(recorded.trials)])
+
+
+def compare(a: Report, b: Report) -> list[Matchup]:
+    """Two reports, in the order of A's cases, then those that only B has. Scores play no part."""
+    left, right = named_cases(a.suites), named_cases(b.suites)
+    matchups, matched = [], set()
+    for (suite, case), partner in zip(left, pair(right, left, SAME_OR_EDITED_CASE), strict=True):
+        if partner:
+            matched.add(id(partner))
+            matchups.append(Matchup(suite, case.id, case, partner[1], *_winner(case, partner[1])))
+        else:
+            matchups.append(Matchup(suite, case.id, case, None, None, "only in A"))
+    only_b = [each for each in right if id(each) not in matched]
+    return matchups + [
+        Matchup(suite, case.id, None, case, None, "only in B") for suite, case in only_b
+    ]
+
+
+def _winner(a: CaseResult, b: CaseResult) -> tuple[Literal["a", "b", "tie"] | None, str]:
+    if a.fingerprint != b.fingerprint:
+        return None, "the case differs between the reports"
+    if ungraded := [name for name, case in (("A", a), ("B", b)) if case.outcome == "ungraded"]:
+        return None, f"not graded in {' or '.join(ungraded)}"
+    in_a, in_b = required_here(a.trials), required_here(b.trials)
+    if None not in (in_a, in_b) and in_a != in_b:
+        return None, "its required assertions differ between the reports"
+    if a.outcome != b.outcome:
+        return ("a", "only A passed") if a.outcome == "pass" else ("b", "only B passed")
+    if a.outcome == "fail":
+        return "tie", "both failed"
+    turns_a, turns_b = _turns(a), _turns(b)
+    if turns_a == turns_b:
+        return "tie", "both passed"
+    fewer, more = sorted((turns_a, turns_b))
+    return "a" if turns_a < turns_b else "b", f"fewer turns: {fewer:.3g} against {more:.3g}"
+
+
+def _turns(case: CaseResult) -> float:
+    return mean([trial.run.turns for trial in case.trials if trial.outcome == "pass"]) or 0
