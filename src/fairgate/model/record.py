@@ -40,12 +40,24 @@ class RecordedAssertion:
         return _from_letters(self.outcomes)
 
 
+@dataclass(frozen=True, slots=True)
+class RecordedTape:
+    """The model replies of one trial, and how that trial ended."""
+
+    id: str
+    recorded_at: datetime
+    outcome: Outcome
+    failed: Items[str] = ()
+    """The fingerprints of the required assertions that it failed."""
+    score: float | None = None
+
+
 @dataclass(slots=True)
 class RecordedCase:
     id: str
     fingerprint: str
     outcomes: str
-    """A letter for each trial: `p`, `f` or `u`."""
+    """A letter for each trial, oldest first: `p`, `f` or `u`."""
     assertions: Items[RecordedAssertion] = ()
     cause: Cause | None = None
     """Why it was not graded at this commit, also when an older result is carried."""
@@ -60,6 +72,11 @@ class RecordedCase:
     """The ancestor whose result stands in for this commit's."""
     carried_since: datetime | None = None
     """When that result was really graded."""
+    inherited: int = 0
+    """How many of the trials, the oldest, were run at earlier commits."""
+    tape: RecordedTape | None = None
+    models: Items[str] = ()
+    """Those that answered."""
 
     @property
     def trials(self) -> tuple[Outcome, ...]:

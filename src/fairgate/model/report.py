@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from fairgate.model.errors import Cause, UsageError
-from fairgate.model.evals import DEFAULT_FALSE_ALARM, EvalChange
+from fairgate.model.errors import Cause, Fault, UsageError
+from fairgate.model.evals import DEFAULT_FALSE_ALARM, Accepted, EvalChange
 from fairgate.model.items import Items
 from fairgate.model.record import TrendPoint
 from fairgate.model.results import CaseTrials, Outcome, SuiteTrials
-from fairgate.model.run import ToolCall, Usage
+from fairgate.model.run import Difference, ToolCall, Usage
 from fairgate.model.values import as_text
 
 REPORT_FORMAT = 1
@@ -66,6 +66,29 @@ class AdvisoryChange:
     after: Outcome
 
 
+@dataclass(frozen=True, slots=True)
+class SideBySide:
+    """What fresh pairs of runs showed, one of the base commit and one of the pull request."""
+
+    result: Literal["blamed", "environment", "both_fail", "cleared", "unsettled"]
+    """`environment`: the base now fails what its baseline passed. `both_fail`: the base fails
+    too, and that excuses nothing. `cleared`: the sides did not differ beyond noise."""
+    pairs: int
+    """Those that say something of both sides."""
+    base_passes: int
+    head_passes: int
+    assertions: Items[str] = ()
+    """What a pass refers to. Empty for all the required assertions together."""
+    on_tape: bool = False
+    """Both sides got the same recorded model replies."""
+    fault: Fault | None = None
+    """Why the pull request gave no answer. A pass is then a run that gave one, and the counts
+    cover all of the suite's cases that have a fault of this cause."""
+    models_before: Items[str] = ()
+    models_now: Items[str] = ()
+    """For `environment`, where other models answered than the baseline names."""
+
+
 @dataclass(slots=True)
 class CaseResult(CaseTrials):
     """A case's trials, and what the gate made of them."""
@@ -81,6 +104,15 @@ class CaseResult(CaseTrials):
     score: float | None = None
     base: BaseResult | None = None
     advisory_changes: Items[AdvisoryChange] = ()
+    blocked_by: Items[str] = ()
+    """The names of the assertions whose failures block."""
+    side_by_side: SideBySide | None = None
+    accepted: Items[Accepted] = ()
+    """The entries that cover its failures."""
+    replay: Literal["unchanged", "better", "worse", "partly"] | None = None
+    """How its first trial went against its tape. All but `partly` replayed whole."""
+    judge_varies: bool = False
+    """Trials with the same output both passed and failed, and only a judge told them apart."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +138,16 @@ class RateChange:
 class Requirement:
     """A suite-wide required assertion. `no_drop` is the `regression` policy's own."""
 
-    name: Literal["min_pass_rate", "max_score_drop", "no_drop"]
+    name: Literal[
+        "min_pass_rate", "max_score_drop", "max_token_increase", "max_cost_increase", "no_drop"
+    ]
     outcome: Outcome
     feedback: str
     """fairgate's own words, holding no text of the user's."""
+    accepted: Accepted | None = None
+    """The entry that keeps its failure from blocking."""
+    cause: Cause | None = None
+    """`environment`, where the pass rate fell on the base commit too."""
 
 
 @dataclass(slots=True)
@@ -136,6 +174,56 @@ class SuiteResult(SuiteTrials):
     latency_change: Paired | None = None
     tokens_change: Paired | None = None
     cost_change: Paired | None = None
+    pass_rate: float | None = None
+    """As `min_pass_rate` and an accepted pass rate measure it."""
+    lower_unconfirmed: bool = False
+    """The interval of `pass_rate_change` lies below zero, and no drop was confirmed."""
+    side_by_side: SideBySide | None = None
+    """For a suspected drop of its pass rate."""
+
+
+@dataclass(frozen=True, slots=True)
+class Paid:
+    """What a run's model calls took. Null where nothing was reported."""
+
+    agent: Usage | None = None
+    judge: Usage | None = None
+    control: Usage | None = None
+    """Both sides of every pair, with their judges."""
+    saved: Usage | None = None
+    """What the replayed calls would have taken. It is in none of the others."""
+
+
+@dataclass(frozen=True, slots=True)
+class SentLive:
+    """A part of the requests that was not as recorded, and in how many cases."""
+
+    part: str
+    name: str | None
+    cases: int
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayCounts:
+    """Cases, by how their first trial went against its tape."""
+
+    unchanged: int = 0
+    changed: int = 0
+    """They replayed whole, and ended otherwise than recorded."""
+    partly: int = 0
+    """They went live at a request that differed, which may be the first."""
+    no_tape: int = 0
+    sent_live: Items[SentLive] = ()
+    """The commonest first."""
+    to_ignore: Items[Difference] = ()
+    """One for each pattern that `replay.ignore` lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class AcceptedState:
+    entry: Accepted
+    state: Literal["used", "run_out", "not_needed", "not_seen"]
+    """`not_seen`: what it covers was not selected, or not graded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +307,12 @@ class Report:
     warnings: Items[str] = ()
     """May quote the user's files, so they are shown as untrusted text."""
     reporter_errors: Items[str] = ()
+    paid: Paid | None = None
+    max_spend_reached: float | None = None
+    """The limit, in US dollars, if it stopped the run."""
+    replay: ReplayCounts | None = None
+    """Null when no case had a tape."""
+    accepted: Items[AcceptedState] = ()
     suites: list[SuiteResult] = field(default_factory=list)
 
     @property
