@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from fairgate.model.errors import Cause, Fault, UsageError
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, Accepted, EvalChange
@@ -307,6 +309,10 @@ class Report:
     warnings: Items[str] = ()
     """May quote the user's files, so they are shown as untrusted text."""
     reporter_errors: Items[str] = ()
+    regraded: bool = False
+    """The runs are an earlier job's, so nothing was paid for them and no more can be made."""
+    tapes: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
+    """The Python API's tapes, which are never written."""
     paid: Paid | None = None
     max_spend_reached: float | None = None
     """The limit, in US dollars, if it stopped the run."""
