@@ -32,8 +32,8 @@ def watching(model: Hashable, resources: Resources) -> Iterator[None]:
         yield
     except CallError as error:
         message = f"the model's function raised {resources.quote(error.summary, 500)}"
-        if error.unavailable:
-            breaker.note(error.not_its_fault.reworded(message))
+        if (outage := error.not_its_fault) and outage.cause == "unavailable":
+            breaker.note(outage.reworded(message))
         raise Ungraded(message, "judge") from None
     except Ungraded as fault:
         if fault.cause == "secret":
