@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import KW_ONLY, dataclass
 
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Fault, Ungraded
 
 
 @dataclass(slots=True)
@@ -19,16 +19,21 @@ class Breaker:
     """The limit for timeouts, which count only until the first answer."""
     pause: float = math.inf
     """The seconds after which `check` lets one call through, unless the fault will last."""
-    fault: Ungraded | None = None
-    """What opened it. Null while it is closed."""
+    opened_by: Fault | None = None
+    """Null while it is closed."""
     answered: bool = False
     _streak: int = 0
     _until: float = 0
 
-    def note(self, fault: Ungraded | None) -> None:
+    @property
+    def fault(self) -> Ungraded | None:
+        return self.opened_by and self.opened_by.as_error()
+
+    def note(self, fault: Fault | Ungraded | None) -> None:
         """How a call ended. Null is an answer, even a wrong one."""
+        fault = fault.fault if isinstance(fault, Ungraded) else fault
         if fault is None:
-            self.fault, self._streak, self.answered = None, 0, True
+            self.opened_by, self._streak, self.answered = None, 0, True
             return
         if fault.cause == "unavailable":
             limit = self.lasting if fault.lasting and self.lasting else self.limit
@@ -37,14 +42,14 @@ class Breaker:
         else:
             return
         self._streak += 1
-        if self._streak >= limit and not (self.fault and self.fault.lasting):
-            self.fault = fault if fault.lasting else self.fault or fault
+        if self._streak >= limit and not (self.opened_by and self.opened_by.lasting):
+            self.opened_by = fault if fault.lasting else self.opened_by or fault
             self._until = math.inf if fault.lasting else time.monotonic() + self.pause
 
     def check(self) -> None:
         """Raises the fault that opened it, except for the one call that tests for recovery."""
-        if self.fault and time.monotonic() < self._until:
-            raise self.fault.reworded(self.fault.message)
+        if self.opened_by and time.monotonic() < self._until:
+            raise self.opened_by.as_error()
         self._until = time.monotonic() + self.pause
 
     async def aclose(self) -> None:

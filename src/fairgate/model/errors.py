@@ -61,6 +61,9 @@ class Fault:
         """Whether it is shown to lie outside the repository, so that no commit is to blame."""
         return self.evidence in _EXTERNAL
 
+    def as_error(self) -> "Ungraded":
+        return Ungraded(self.message, self.cause, evidence=self.evidence, lasting=self.lasting)
+
 
 @dataclass(frozen=True, slots=True)
 class Source:

@@ -171,7 +171,11 @@ class Endpoint:
                 raise failure
             # Jitter keeps the cases that were turned away together from returning together.
             wait = max(wait * random.uniform(0.75, 1.25), asked)
-            if failure.lasting or wait >= context.remaining or (self._retrying.fault and not asked):
+            if (
+                failure.lasting
+                or wait >= context.remaining
+                or (self._retrying.opened_by and not asked)
+            ):
                 raise failure
             await sleep(wait)
 

@@ -104,9 +104,7 @@ class Client(httpx.AsyncClient):
     cookies = _NoCookies()  # type: ignore[override]
 
     def __init__(self, url: httpx.URL, environment: Mapping[str, str], **options: Any) -> None:
-        # Loading the authorities takes tens of milliseconds, which plain HTTP need not wait for.
-        tls = _trust(environment) if url.scheme == "https" else _NO_AUTHORITIES
-        proxy = _proxy(url, environment)
+        tls, proxy = tls_for(url, environment), proxy_for(url, environment)
         self.connector = Connector(tls)
         session = aiohttp.ClientSession(
             connector=self.connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=2**16
@@ -122,7 +120,7 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _proxy(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None:
+def proxy_for(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None:
     def setting(name: str) -> str:
         return environment.get(name) or environment.get(name.upper(), "")
 
@@ -137,7 +135,9 @@ def _proxy(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | None
     return httpx.Proxy(address)
 
 
-def _trust(environment: Mapping[str, str]) -> ssl.SSLContext:
+def tls_for(url: httpx.URL, environment: Mapping[str, str]) -> ssl.SSLContext:
+    if url.scheme != "https":
+        return _NO_AUTHORITIES  # Loading them takes tens of milliseconds.
     file = environment.get("SSL_CERT_FILE") or environment.get("REQUESTS_CA_BUNDLE")
     try:
         return _tls_context(file or None, environment.get("SSL_CERT_DIR") or None)

@@ -1,3 +1,0 @@
-from fairgate.model.errors import Refused
-
-__all__ = ["Refused"]

@@ -1,3 +1,0 @@
-from fairgate.net import Headers, Url
-
-__all__ = ["Headers", "Url"]
