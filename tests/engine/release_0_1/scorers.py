@@ -1,0 +1,5 @@
+from math import floor
+
+
+def short(case, run):
+    return floor(len(run.output)) < 80
