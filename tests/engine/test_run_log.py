@@ -28,7 +28,7 @@ def large(monkeypatch, sandbox):
 def test_runs_on_disk_reach_the_report_the_baseline_and_later_jobs(large, capsys):
     repo = Repo.create(large.project(AGENT, ["a", "b"], trials=2).path, {})
     assert execute(["record"]) == 0
-    assert repo.note(repo.head)["suites"][0]["cases"][1]["output"].startswith("b...")
+    assert json.loads(repo.note(repo.head))["suites"][0]["cases"][1]["output"].startswith("b...")
     for shard in "12":
         assert execute(["run", "--shard", f"{shard}/2", "--out", f".fairgate/{shard}"]) == 0
     assert execute(["merge", ".fairgate/1", ".fairgate/2"]) == 0

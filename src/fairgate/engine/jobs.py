@@ -78,14 +78,14 @@ def regrade(job: Job, path: Path, cancellation: Cancellation) -> Finished:
     from fairgate.engine.regrade import regrade
 
     earlier, saved = read_saved(job.folder / path)
-    if earlier.job == "record":
+    if earlier.job == "record" or not (repository_root(job.folder) / ".git").exists():
         earlier = replace(earlier, base_commit=None)
     job = _continuing(job, replace(earlier, evals_from="head"))
     with _opened(job, "run", cancellation) as opened:
         header = opened.evaluation.header
         # The verdict is on the code that made the runs, whatever is checked out now.
         header.commit, header.head_commit = earlier.commit, earlier.head_commit
-        header.changes_digest = earlier.changes_digest
+        header.changes_digest, header.regraded = earlier.changes_digest, True
         log = opened.open_log()
         report = run_to_end(regrade(opened.evaluation, saved))
         log.publish()

@@ -61,18 +61,17 @@ def report_pieces(
         head = to_json(data, exclude=set(inner), inf_nan_mode="null")
         return b'%b,"%b":[' % (head[:-1], inner[0].encode())
 
-    yield opened(report, "suites")
+    yield opened(report, "suites", "tapes")
     for position, suite in enumerate(report.suites):
         yield b"," * bool(position) + opened(suite, "cases")
         for index, case in enumerate(suite.cases):
-            trials = b",".join([b"\n%b\n" % encoded(trial) for trial in case.trials])
-            pairs = b",".join(
-                [
-                    b'{"base":\n%b\n,"head":\n%b\n}' % (encoded(pair.base), encoded(pair.head))
-                    for pair in case.pairs
-                ]
-            )
-            start = b"," * bool(index) + opened(case, "trials", "pairs")
-            yield b'%b%b],"pairs":[%b]}' % (start, trials, pairs)
+            yield b"," * bool(index) + opened(case, "trials", "pairs")
+            for number, trial in enumerate(case.trials):
+                yield b"%b\n%b\n" % (b"," * bool(number), encoded(trial))
+            yield b'],"pairs":['
+            for number, pair in enumerate(case.pairs):
+                sides = encoded(pair.base), encoded(pair.head)
+                yield b"," * bool(number) + b'{"base":\n%b\n,"head":\n%b\n}' % sides
+            yield b"]}"
         yield b"]}"
     yield b"]}\n"
