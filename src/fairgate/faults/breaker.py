@@ -27,7 +27,7 @@ class Breaker:
 
     @property
     def fault(self) -> Ungraded | None:
-        return self.opened_by and self.opened_by.as_error()
+        return self.opened_by.as_error() if self.opened_by else None
 
     def note(self, fault: Fault | Ungraded | None) -> None:
         """How a call ended. Null is an answer, even a wrong one."""
