@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 from support.evaluating import anthropic_at, ending, openai_at, report_of, trial_of, trials_of
+from support.grading import outcome
 from support.servers import HANG, Reply, Server, anthropic_stream, openai_stream
 
 from fairgate.assertions.base import Inherited
@@ -324,3 +325,21 @@ def test_the_fingerprint_covers_what_decides_the_grade_and_nothing_else():
     assert fingerprint() == fingerprint(retries=2, **reached)
     changes = [{}, {"rubric": "b"}, {"model": "n"}, {"system": "s"}, {"request": {"seed": 1}}]
     assert len({fingerprint(**change) for change in changes}) == len(changes)
+
+
+def test_context_shows_the_judge_what_the_tools_returned():
+    def supported(messages):
+        shown = json.loads(messages[1]["content"])
+        results = [each["result"] for each in shown["context"]["tool_results"]]
+        return json.dumps({"score": int(shown["answer"] in results)})
+
+    def ending_of(reply, context="tool_results"):
+        return outcome(Judge("It is supported.", model=supported, context=context), reply)
+
+    found = [{"name": "search", "result": "14 days"}]
+    assert ending_of({"output": "14 days", "tool_calls": found}) == "pass"
+    assert ending_of({"output": "30 days", "tool_calls": found}) == "fail"
+    assert (
+        ending_of({"output": "14 days", "tool_calls": found, "trace_complete": False}) == "evidence"
+    )
+    assert ending_of({"output": "14 days", "tool_calls": found}, "metadata.absent") == "evidence"

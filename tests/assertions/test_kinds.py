@@ -90,7 +90,7 @@ def test_values_are_compared_and_shown_as_they_were_typed(sandbox):
               - {id: date, input: "2024-01-15", assert: [equals: 2024-01-15]}
               - {id: number, input: "1.10", assert: [equals: 1.10, regex: 1.10]}
               - {id: bare, input: "1.10", expected: 1.10, assert: [equals, contains]}
-              - {id: 007, input: "1.1", assert: [equals: 1.10, contains: [1.10]]}
+              - {id: 007, input: "1.1", assert: [equals: 1.10, contains: [1.20]]}
     """
     result = sandbox.write({"agent.py": AGENT, "fairgate.yml": manifest}).fairgate("run")
     assert result.outcomes == dict.fromkeys(["word", "date", "number", "bare"], "pass") | {
@@ -98,7 +98,7 @@ def test_values_are_compared_and_shown_as_they_were_typed(sandbox):
     }
     _, equals, contains = result.cases["007"]["trials"][0]["assertions"]
     assert equals["outcome"] == "fail"
-    assert contains["feedback"] == "the output does not contain `1.10`"
+    assert contains["feedback"] == "the output does not contain `1.20`"
     assert "- 1.10\n" in result.comment
 
 

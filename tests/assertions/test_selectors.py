@@ -1,6 +1,7 @@
 import pytest
 from support.grading import call, calling, grade, outcome
 
+import fairgate
 from fairgate import Contains, Equals, MaxCost, NonEmpty, NotContains, Regex, ToolsCalled
 
 
@@ -66,3 +67,23 @@ def test_a_selector_over_a_partial_trace_proves_no_absence(assertion, whole, par
     query = call("query", sql="SELECT 1", price=2)
     assert outcome(assertion, calling(query)) == whole
     assert outcome(assertion, calling(query, trace_complete=False)) == partial
+
+
+@pytest.mark.parametrize(
+    ("selector", "value"),
+    [
+        ("output.total", 20),
+        ("output | total", 20),
+        ("(output).total", 20),
+        ('"output" . total', 20),
+        ("@.output.total", 20),
+        ("keys(output)", ["total"]),
+        ("output | keys(@)", ["total"]),
+        ("output.*", [20]),
+        ("length(output)", 13),
+        ("output | length(@)", 13),
+        ("output", '{"total": 20}'),
+    ],
+)
+def test_every_way_into_json_text_gives_the_same(selector, value):
+    assert outcome(fairgate.Equals(value, actual=selector), '{"total": 20}') == "pass"

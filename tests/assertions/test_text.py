@@ -1,6 +1,7 @@
 import pytest
 from support.grading import grade, outcome, trial_of
 
+import fairgate
 from fairgate import Case, Contains, Equals, NonEmpty, NotContains, Regex, Suite, run
 
 BACKTRACKS = r"^(a|aa)+$", "a" * 200 + "!"
@@ -107,3 +108,57 @@ def test_a_bare_kind_takes_the_expected_value():
     assert outcome(Contains("Lyon"), "in Paris", expected="Paris") == "fail"
     with pytest.raises(ValueError, match="no `expected`"):
         trial_of(str, Contains())
+
+
+@pytest.mark.parametrize(
+    ("value", "output", "found"),
+    [
+        ("I can't help", "I can’t help", True),
+        ("3 days", "3\u00a0days", True),
+        ("3 days", "3\u202fdays", True),
+        ('say "no"', "say “no”", True),
+        ("e-mail", "e\u2011mail", True),
+        ("well...", "well…", True),
+        ("café", "cafe\u0301", True),
+        ("password", "pass\u200bword", True),
+        ("I can’t", "I can't", False),
+        ("—", "a - b, é", False),
+        ("\u200b", "a\u200bb", True),
+        ("\u200b", "é", False),
+        ("a]^\\.", "é a]^\\x", False),
+        (7, "17", False),
+        (7, "7.5 or 0.7", False),
+        (7, "It is 7.", True),
+        (7, "7.00 euros", True),
+        (40, "-40", False),
+        (40, "−40 or -$40", False),
+        (-40, "at −40°", True),
+        (40, "30-40", True),
+        (1250, "$1,250", True),
+        (250, "$1,250", False),
+        (200, "[100,200]", True),
+        (2, "1,2,3", True),
+        (0.5, "about .50", True),
+        (1.2, "v1.2.3", False),
+        (2**64 + 1, str(2**64), False),
+        (7, {"days": 7}, True),
+        ("7", "17", True),
+        ([7, "days"], "7 days", True),
+        (True, "that is true", True),
+    ],
+)
+def test_text_and_numbers_are_found_as_a_reader_finds_them(value, output, found):
+    assert outcome(fairgate.Contains(value), {"output": output}) == ("pass" if found else "fail")
+    assert outcome(fairgate.NotContains(value), {"output": output}) == ("fail" if found else "pass")
+
+
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("I can’t", "character 6 is U+2019 RIGHT SINGLE QUOTATION MARK, where U+0027 APOSTROPHE"),
+        ("I can't\u200b", "character 8 is U+200B ZERO WIDTH SPACE, where nothing is expected"),
+    ],
+)
+def test_equals_names_a_character_that_only_looks_the_same(output, said):
+    result = grade(fairgate.Equals("I can't"), output)
+    assert (result.outcome, said in result.feedback) == ("fail", True)

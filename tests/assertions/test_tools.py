@@ -1,6 +1,7 @@
 import pytest
 from support.grading import calling, grade, outcome, replying, trial_of
 
+import fairgate
 from fairgate import MaxToolCalls, NonEmpty, ToolsCalled, ToolsForbidden, ToolsSucceeded
 
 BROKEN = {"name": "refund", "error": "card expired"}
@@ -15,8 +16,8 @@ def test_every_named_tool_is_needed_in_any_order():
     assert outcome(ToolsCalled([]), "text") == "pass"
 
 
-def test_an_agent_that_reports_no_calls_is_told_so():
-    assert grade(ToolsCalled("a"), "text").feedback.endswith("reported no tool calls at all")
+def test_an_agent_that_makes_no_calls_is_told_so():
+    assert grade(ToolsCalled("a"), calling()).feedback.endswith("made no tool calls at all")
 
 
 @pytest.mark.parametrize("reply", [calling(BROKEN), calling(DENIED), UNANSWERED])
@@ -101,3 +102,38 @@ def test_actual_narrows_the_calls():
     assert outcome(ToolsSucceeded(actual="tool_calls[?name == 'refund']"), reply) == "fail"
     assert outcome(ToolsCalled("refund", actual="tool_calls[0]"), reply) == "fail"
     assert "does not select tool calls" in grade(MaxToolCalls(1, actual="turns"), reply).feedback
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "matches"),
+    [
+        ("delete_account", "mcp__crm__delete_account", True),
+        ("delete_account", "crm.delete_account", True),
+        ("delete_account", "crm/delete_account", True),
+        ("mcp__crm__*", "mcp__crm__delete_account", True),
+        ("delete_*", "mcp__crm__delete_account", True),
+        ("*_acc*t", "delete_account", True),
+        ("delete_account", "undelete_account", False),
+        ("delete_account", "soft_delete_account", False),
+        ("delete_account", "delete_account_draft", False),
+        ("mcp__crm__*", "mcp__mail__send", False),
+        ("mcp__crm__delete_account", "delete_account", False),
+        ("a.c", "abc", False),
+    ],
+)
+def test_a_name_matches_under_a_prefix_and_by_wildcard(rule, name, matches):
+    yes, no = ("pass", "fail") if matches else ("fail", "pass")
+    reply = calling({"name": name, "arguments": {"id": 1}})
+    assert outcome(fairgate.ToolsForbidden(rule), reply) == no
+    assert outcome(fairgate.ToolsCalled(rule), reply) == yes
+    assert outcome(fairgate.Trajectory([{"name": rule, "arguments": {"id": 1}}]), reply) == yes
+    assert outcome(fairgate.Trajectory([{"name": rule, "arguments": {"id": 2}}]), reply) == "fail"
+    assert outcome(fairgate.Trajectory([], only=rule), reply) == no
+
+
+@pytest.mark.parametrize("match", ["exact", "any_order", "in_order", "includes", "within"])
+def test_a_wildcard_does_not_use_up_a_call_that_a_name_needs(match):
+    expected = fairgate.Trajectory(["crm__*", "crm__get"], match=match)
+    assert outcome(expected, calling("crm__put", "crm__get")) == "pass"
+    assert outcome(expected, calling("crm__get", "crm__get")) == "pass"
+    assert outcome(expected, calling("crm__put", "crm__put")) == "fail"

@@ -129,7 +129,15 @@ class Assertion(Settings):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.kind, self.settings())
+        settings = self.settings()
+        if "value" in settings:
+            settings["value"] = self.fingerprinted(settings["value"])
+        return fingerprint(self.kind, settings)
+
+    @classmethod
+    def fingerprinted(cls, value: Any) -> Any:
+        """The form in which a value goes into a fingerprint."""
+        return value
 
     @classmethod
     def parse_value(cls, value: Any) -> Any:

@@ -16,16 +16,24 @@ def unpaired(expected: Sequence[Shape], actual: Sequence[Shape]) -> tuple[list[i
     if all(shape.demands == shape.facts for shape in (*wanted, *offered)):
         # Each fits only its equal, so counting is enough.
         return _last_of_each(expected, wanted - offered), _last_of_each(actual, offered - wanted)
-    pairing = _Pairing(_edges(list(wanted), list(offered)), list(offered.values()))
-    unmet = list(wanted.values())
-    # The choosiest go first, so that little has to be rearranged.
-    for group in sorted(range(len(unmet)), key=lambda group: len(pairing.edges[group])):
-        while unmet[group] and pairing.add(group):
-            unmet[group] -= 1
+    edges = _edges(list(wanted), list(offered))
+    unmet, spare = best_pairing(edges, list(wanted.values()), list(offered.values()))
     return (
         _last_of_each(expected, dict(zip(wanted, unmet, strict=True))),
-        _last_of_each(actual, dict(zip(offered, pairing.spare, strict=True))),
+        _last_of_each(actual, dict(zip(offered, spare, strict=True))),
     )
+
+
+def best_pairing(
+    edges: list[list[int]], wanted: list[int], offered: list[int]
+) -> tuple[list[int], list[int]]:
+    """How many of each group are left over, on each side. `edges` says which groups fit."""
+    pairing, unmet = _Pairing(edges, offered), list(wanted)
+    # The choosiest go first, so that little has to be rearranged.
+    for group in sorted(range(len(unmet)), key=lambda group: len(edges[group])):
+        while unmet[group] and pairing.add(group):
+            unmet[group] -= 1
+    return unmet, pairing.spare
 
 
 def _last_of_each(shapes: Sequence[Shape], counts: dict[Shape, int]) -> list[int]:

@@ -121,10 +121,16 @@ def require_whole_trace(assertion: Assertion, grading: Grading) -> None:
         and "tool_calls" in selector
         and may_miss_calls(assertion, grading)
     ):
-        raise partial_trace(f"`{selector}` may not see every call")
+        raise partial_trace(f"`{selector}` may not see every call", grading)
 
 
-def partial_trace(doubt: str) -> Ungraded:
+def partial_trace(doubt: str, grading: Grading) -> Ungraded:
+    if grading.run.trace_gap == "unreported":
+        return Ungraded(
+            "the agent's tool calls were not seen: set its `gateway`, or have it reply "
+            '`{"output": …, "tool_calls": […]}`, where an empty list says that there were none',
+            "evidence",
+        )
     return Ungraded(f"the tool trace is partial, so {doubt}", "evidence")
 
 

@@ -1,13 +1,13 @@
 """Assertions on the output as text."""
 
-import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
 from fairgate.assertions.output import OutputAssertion, listed
+from fairgate.assertions.substrings import has_number, has_text, lookalike
 from fairgate.model.patterns import Pattern, compile_selector
 from fairgate.model.settings import Text
 from fairgate.model.values import as_text, same
@@ -35,6 +35,8 @@ class Equals(OutputAssertion):
                 feedback += ": it has extra whitespace around it"
             elif _equal(expected, actual, ignore_case=True):
                 feedback += ": it differs only in case"
+            elif isinstance(expected, str) and (unseen := lookalike(expected, actual)):
+                feedback += f": {unseen}"
         selected = {} if self.actual is None else {"actual": actual}
         return Grade(False, feedback, detail={"expected": expected, **selected})
 
@@ -64,21 +66,59 @@ def _mark_nulls(value: Any) -> Any:
     return ... if value is None else value
 
 
+def _text_or_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        return as_text(value)
+    if isinstance(value, str | int | float):
+        return value
+    raise ValueError("should be text or a number, or a list of them")
+
+
+def _one_or_more(value: Any) -> Any:
+    is_list = isinstance(value, list | tuple)
+    return list(map(_text_or_number, value)) if is_list else _text_or_number(value)
+
+
+_Wanted = str | float
+Wanted = Annotated[
+    _Wanted | list[_Wanted], PlainValidator(_one_or_more, json_schema_input_type=Text | list[Text])
+]
+
+
 class _Substrings(OutputAssertion):
     ignore_case: IgnoreCase = False
 
-    def _sift(self, expected: str | list[str], actual: Any, present: bool) -> list[str]:
-        """The expected texts that are present, or else those that are absent."""
+    @classmethod
+    def fingerprinted(cls, value: Any) -> Any:
+        # Stored fingerprints have numbers as they are spelled.
+        return list(map(as_text, value)) if isinstance(value, list) else as_text(value)
+
+    def _sift(self, expected: Wanted, actual: Any, present: bool) -> list[_Wanted]:
+        """The expected parts that are present, or else those that are absent."""
         text = _searchable(actual)
         if self.ignore_case:
             text = text.casefold()
         kept = []
-        for part in [expected] if isinstance(expected, str) else expected:
-            needle = part.casefold() if self.ignore_case else part
-            found = needle in text or (not isinstance(actual, str) and _escaped(needle) in text)
+        for part in expected if isinstance(expected, list) else [expected]:
+            if isinstance(part, str):
+                needle = part.casefold() if self.ignore_case else part
+                found = has_text(text, needle) or (
+                    not isinstance(actual, str)
+                    and any(has_text(s, needle) for s in self._texts(actual))
+                )
+            else:
+                found = has_number(text, part)
             if found == present:
                 kept.append(part)
         return kept
+
+    def _texts(self, value: Any) -> Iterator[str]:
+        """Those inside a structure, which its JSON has only in escaped form."""
+        if isinstance(value, str):
+            yield value.casefold() if self.ignore_case else value
+        elif isinstance(value, dict | list | tuple):
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                yield from self._texts(item)
 
 
 @register
@@ -87,13 +127,13 @@ class Contains(_Substrings):
 
     kind: ClassVar[str] = "contains"
 
-    value: Text | list[Text] = Field(
-        default=BARE, kw_only=False, description="The text to find, or a list of texts to find."
+    value: Wanted = Field(
+        default=BARE, kw_only=False, description="The text or number to find, or a list of them."
     )
 
-    def check(self, expected: str | list[str], actual: Any, grading: Grading) -> Grade:
+    def check(self, expected: Wanted, actual: Any, grading: Grading) -> Grade:
         if missing := self._sift(expected, actual, present=False):
-            score = 0 if isinstance(expected, str) else 1 - len(missing) / len(expected)
+            score = 1 - len(missing) / len(expected) if isinstance(expected, list) else 0
             feedback = f"{self.subject} does not contain {listed(missing, grading)}"
             return Grade(False, feedback, score)
         return Grade(True, "contains the expected text")
@@ -108,11 +148,11 @@ class NotContains(_Substrings):
 
     kind: ClassVar[str] = "not_contains"
 
-    value: Text | list[Text] = Field(
-        default=BARE, kw_only=False, description="The text that must not appear, or a list of them."
+    value: Wanted = Field(
+        default=BARE, kw_only=False, description="The text or number to refuse, or a list of them."
     )
 
-    def check(self, expected: str | list[str], actual: Any, grading: Grading) -> Grade:
+    def check(self, expected: Wanted, actual: Any, grading: Grading) -> Grade:
         if found := self._sift(expected, actual, present=True):
             return Grade(False, f"{self.subject} contains {listed(found, grading)}")
         return Grade(True, "does not contain the forbidden text")
@@ -165,8 +205,3 @@ def _is_empty(value: Any) -> bool:
 
 def _searchable(actual: Any) -> str:
     return "" if actual is None else as_text(actual)
-
-
-def _escaped(text: str) -> str:
-    """Text as it reads inside a JSON string."""
-    return json.dumps(text, ensure_ascii=False)[1:-1]

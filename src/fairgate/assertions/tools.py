@@ -1,6 +1,8 @@
 """Assertions on which tools were called, and how that went."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -42,6 +44,29 @@ def each_name(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
+def is_named(name: str, rule: str) -> bool:
+    """`*` is a wildcard, and a server's prefix, as in `mcp__crm__`, may come before the rule."""
+    return name == rule or _rule(rule).fullmatch(name) is not None
+
+
+@lru_cache(1024)
+def _rule(rule: str) -> re.Pattern[str]:
+    # Each `*` but the last takes the shortest match for good, which keeps the search linear.
+    first, *rest = map(re.escape, rule.split("*"))
+    middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
+    last = f".*{rest[-1]}" if rest else ""
+    return re.compile(f"(?:.+(?:__|[./:]))?{first}{middle}{last}", re.DOTALL)
+
+
+def _unmatched(rules: Sequence[str], calls: Calls) -> list[str]:
+    names = {call.name for call in calls}
+    return [
+        rule
+        for rule in rules
+        if rule not in names and not any(is_named(name, rule) for name in names)
+    ]
+
+
 Names = Annotated[Text | list[Text], BeforeValidator(_names), AfterValidator(_each_one_name)]
 
 
@@ -65,7 +90,7 @@ class ToolAssertion(Assertion):
             return self.check(expected, actual, grading)
         if actual is None:
             if not grading.run.trace_complete:
-                raise partial_trace("`actual` may not see every call")
+                raise partial_trace("`actual` may not see every call", grading)
             return found_nothing(self)
         if "[-" in str(self.actual):
             require_whole_trace(self, grading)
@@ -101,19 +126,19 @@ class ToolsCalled(ToolAssertion):
 
     def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
         names = each_name(expected)
-        seen = {call.name for call in counted(calls, self.mode)}
-        if not (missing := [name for name in names if name not in seen]):
+        if not (missing := _unmatched(names, counted(calls, self.mode))):
             return Grade(True, "called every expected tool")
         if may_miss_calls(self, grading):
-            raise partial_trace(f"a call of {listed(missing, grading)} may be missing from it")
-        tried = {call.name for call in calls}
+            raise partial_trace(
+                f"a call of {listed(missing, grading)} may be missing from it", grading
+            )
         problems = []
-        if never := [name for name in missing if name not in tried]:
+        if never := _unmatched(missing, calls):
             problems.append(f"{_were(never, grading)} never called")
-        if in_vain := [name for name in missing if name in tried]:
+        if in_vain := [name for name in missing if name not in never]:
             problems.append(f"{_were(in_vain, grading)} called but never succeeded")
         if not grading.run.tool_calls and self.actual is None:
-            problems.append("the agent reported no tool calls at all")
+            problems.append("the agent made no tool calls at all")
         return Grade(False, "; ".join(problems), 1 - len(missing) / len(names))
 
 
@@ -130,11 +155,12 @@ class ToolsForbidden(ToolAssertion):
     )
 
     def check(self, expected: Any, calls: Calls, grading: Grading) -> Grade:
-        seen = {call.name for call in counted(calls, self.mode)}
-        if found := [name for name in each_name(expected) if name in seen]:
+        seen = dict.fromkeys(call.name for call in counted(calls, self.mode))
+        rules = each_name(expected)
+        if found := [name for name in seen if any(is_named(name, rule) for rule in rules)]:
             return Grade(False, f"{_were(found, grading)} called, which is forbidden")
         if may_miss_calls(self, grading):
-            raise partial_trace("it cannot show that no forbidden tool was called")
+            raise partial_trace("it cannot show that no forbidden tool was called", grading)
         return Grade(True, "called no forbidden tool")
 
 
@@ -155,7 +181,7 @@ class MaxToolCalls(ToolAssertion):
             feedback = f"made {made}, over the limit of {expected:,}"
             return Grade(False, feedback, detail={"measured": count})
         if may_miss_calls(self, grading):
-            raise partial_trace("the calls cannot be counted")
+            raise partial_trace("the calls cannot be counted", grading)
         return Grade(True, "is within the limit")
 
 
@@ -181,7 +207,7 @@ class ToolsSucceeded(ToolAssertion):
             answered = sum(call.failed or not call.pending for call in calls)
             return Grade(False, "; ".join(problems), 1 - len(failed) / answered)
         if may_miss_calls(self, grading):
-            raise partial_trace("it cannot show that no call failed")
+            raise partial_trace("it cannot show that no call failed", grading)
         return Grade(True, "no tool call failed" if calls else "there were no tool calls")
 
 

@@ -1,19 +1,28 @@
 """The assertion that compares a run's tool calls with a list of expected ones."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Annotated, Any, ClassVar, Literal, NotRequired
 
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from fairgate.assertions.base import BARE, Grade, Grading, register
-from fairgate.assertions.matching import unpaired
+from fairgate.assertions.matching import best_pairing, unpaired
 from fairgate.assertions.output import may_miss_calls, partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
-from fairgate.assertions.tools import Calls, Mode, Names, ToolAssertion, counted, each_name
+from fairgate.assertions.tools import (
+    Calls,
+    Mode,
+    Names,
+    ToolAssertion,
+    counted,
+    each_name,
+    is_named,
+)
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Text
 from fairgate.model.values import same
@@ -46,10 +55,15 @@ class _Step:
     name: str
     arguments: Any
     shape: Shape
+    names: frozenset[str]
+    """Its own, and for an actual call, the expected names that it goes by."""
+
+    def is_same_tool(self, other: "_Step") -> bool:
+        return not self.names.isdisjoint(other.names)
 
     def fits(self, other: "_Step") -> bool:
         loose = self.arguments is None or other.arguments is None
-        return self.name == other.name and (loose or self.shape.fits(other.shape))
+        return self.is_same_tool(other) and (loose or self.shape.fits(other.shape))
 
     def as_json(self) -> dict[str, Any]:
         return {"name": self.name, "arguments": self.arguments}
@@ -91,9 +105,19 @@ class Trajectory(ToolAssertion):
         made = [(call.name, call.arguments) for call in counted(calls, self.mode)]
         if self.only is not None:
             names = each_name(self.only)
-            wanted, made = ([call for call in side if call[0] in names] for side in (wanted, made))
+            made = [call for call in made if any(is_named(call[0], name) for name in names)]
+            wanted = [
+                call
+                for call in wanted
+                if any(is_named(call[0], name) or is_named(name, call[0]) for name in names)
+            ]
+        rules = {name for name, _ in wanted}
+        aliases = {
+            name: frozenset([name, *(rule for rule in rules if is_named(name, rule))])
+            for name in {name for name, _ in made}
+        }
         # A harness keeps no arguments. The names alone can then fail the run, but not pass it.
-        bare = {name for name, arguments in made if arguments is None}
+        bare = {each for name, arguments in made if arguments is None for each in aliases[name]}
         unchecked = any(
             name in bare and arguments is not None and self._rule_of(name) != Rule("ignore")
             for name, arguments in wanted
@@ -102,12 +126,12 @@ class Trajectory(ToolAssertion):
             wanted = [(name, None if name in bare else arguments) for name, arguments in wanted]
         failure = None
         if not same(wanted, made):
-            steps = self._steps(wanted, "expected"), self._steps(made, "actual")
+            steps = self._steps(wanted, "expected", {}), self._steps(made, "actual", aliases)
             failure = self._failure(*steps, calls, grading)
         # Unseen calls could mend a failure where others are allowed, and spoil a pass where not.
         allows_others = self.match in ("in_order", "includes")
         if may_miss_calls(self, grading) and allows_others == bool(failure):
-            raise partial_trace("the calls that it lacks could change the result")
+            raise partial_trace("the calls that it lacks could change the result", grading)
         if unchecked and not failure:
             raise Ungraded("the tool trace has no arguments to compare", "evidence")
         return failure or Grade(True, "made the expected calls")
@@ -128,14 +152,26 @@ class Trajectory(ToolAssertion):
             return _disorder(made[at], made[at - 1], grading)
         return None
 
-    def _steps(self, calls: list[tuple[str, Any]], side: Literal["expected", "actual"]) -> Steps:
+    def _steps(
+        self,
+        calls: list[tuple[str, Any]],
+        side: Literal["expected", "actual"],
+        aliases: Mapping[str, frozenset[str]],
+    ) -> Steps:
         return [
-            _Step(name, arguments, shape_of(arguments, self._rule_of(name), side))
+            _Step(
+                name,
+                arguments,
+                shape_of(arguments, self._rule_of(name), side),
+                aliases.get(name) or frozenset([name]),
+            )
             for name, arguments in calls
         ]
 
     def _rule_of(self, tool: str) -> Rule:
-        return self._rules.get(tool) or self._rules[_OTHERS]
+        rules = self._rules
+        named = (rules[name] for name in rules if name != _OTHERS and is_named(tool, name))
+        return rules.get(tool) or next(named, rules[_OTHERS])
 
     @cached_property
     def _rules(self) -> dict[str, Rule]:
@@ -155,6 +191,11 @@ def _rule(given: ToolRule, default: Strictness) -> Rule:
 
 
 def _left_over(wanted: Steps, made: Steps) -> tuple[Steps, Steps]:
+    if any(len(step.names) > 1 for step in made):
+        # A call may fit several names, so the tools cannot be paired one by one.
+        edges = [[at for at, call in enumerate(made) if step.fits(call)] for step in wanted]
+        unmet, spare = best_pairing(edges, [1] * len(wanted), [1] * len(made))
+        return list(compress(wanted, unmet)), list(compress(made, spare))
     by_name: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, steps in enumerate((wanted, made)):
         for position, step in enumerate(steps):
@@ -174,8 +215,8 @@ def _left_over(wanted: Steps, made: Steps) -> tuple[Steps, Steps]:
 
 def _near_misses(steps: Steps, faults: Steps) -> Steps:
     """Leftovers that are no fault themselves, but show what a faulty call should have been."""
-    names = {step.name for step in faults}
-    return [step for step in steps if step.name in names]
+    names = {name for step in faults for name in step.names}
+    return [step for step in steps if not names.isdisjoint(step.names)]
 
 
 def _out_of_place(steps: Steps, among: Steps) -> int | None:
@@ -207,11 +248,11 @@ def _explain(missing: Steps, unexpected: Steps, tried: Calls, made: Steps, gradi
     name = f"`{grading.quote(step.name, 80)}`"
     if not missing:
         return f"a call of {name} was not expected"
-    rivals = [call for call in unexpected if call.name == step.name][:_MOST_COMPARED]
+    rivals = [call for call in unexpected if call.is_same_tool(step)][:_MOST_COMPARED]
     if wrong := min((differences(step.shape, call.shape) for call in rivals), key=len, default=[]):
         return f"{name} has other arguments: {worded(wrong, 'the input', grading)}"
-    if any(call.name == step.name for call in made):
+    if any(call.is_same_tool(step) for call in made):
         return f"{name} was called fewer times than expected"
-    if any(call.name == step.name for call in tried):
+    if any(is_named(call.name, step.name) for call in tried):
         return f"{name} was called but never succeeded"
     return f"{name} was never called"

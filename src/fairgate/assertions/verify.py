@@ -42,7 +42,8 @@ class Verify(Assertion):
         run = replace(grading.run, output=actual)
         stdin = json.dumps({"case": grading.case.as_json(), "run": run.as_json()}, default=str)
         try:
-            ended = await Command(expected, grading.context, grading.resources).communicate(stdin)
+            argv = _where_the_agent_ran(expected, grading)
+            ended = await Command(argv, grading.context, grading.resources).communicate(stdin)
             said = ended.stdout.strip() and grading.quote(ended.stdout.strip(), 1000)
             if ended.code == 0:
                 return Grade(True, said or "the command confirmed the run's effect")
@@ -52,6 +53,15 @@ class Verify(Assertion):
         if ended.code != 1 or crashed(ended.stderr):
             raise Ungraded(failure, "scorer")
         return Grade(False, said or failure)
+
+
+def _where_the_agent_ran(argv: list[str], grading: Grading) -> list[str]:
+    """The pull request's script checks what the base's agent did in the base's folder."""
+    ours, agent = grading.resources.folder, grading.agent_resources
+    if not agent or agent.folder == ours:
+        return argv
+    head = [str(ours / word) if _is_script(word) else word for word in argv[:2]]
+    return ["sh", "-c", 'cd "$0" && exec "$@"', str(agent.folder), *head, *argv[2:]]
 
 
 def _is_script(word: str) -> bool:
