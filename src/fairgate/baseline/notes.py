@@ -1,14 +1,17 @@
-"""A notes ref as it stood at one moment: the records in it, and those that it keeps next."""
+"""A notes ref as it stood at one moment: its records and tapes, and those that it keeps next."""
 
 import os
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
+from fairgate.baseline.stored_tapes import LARGEST_TAPE, tape_ids
 from fairgate.git import objects
 from fairgate.git.program import GitError
 from fairgate.git.remote import Source, read_blob
-from fairgate.model.codec import Unreadable, decode, decode_record, encode
+from fairgate.model.codec import NewerFormat, Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
 
 LARGEST_RECORD = 100_000_000
@@ -23,6 +26,7 @@ BRANCH_DEPTH = 100
 
 # `git notes` passes over, and keeps, a file that is not named like a commit.
 _INDEX = "fairgate.json"
+_TAPES = "tapes"
 _AUTHOR = "fairgate <fairgate@noreply.invalid>"
 
 
@@ -41,7 +45,11 @@ class Notes:
         self.source = source
         self.snapshot = source.snapshot(ref)
         git, tip = self.snapshot
-        self._tree = objects.tree(objects.listing(git, tip)) if tip else {}
+        top = git.fields("ls-tree", "-z", "--name-only", "--full-tree", tip) if tip else []
+        self._has_tapes = _TAPES in top
+        # The tapes far outnumber the notes, and are listed only when they are needed.
+        others = [name for name in top if name != _TAPES]
+        self._tree = objects.tree(objects.listing(git, tip, *others)) if tip and others else {}
         # Git spreads notes over as many levels of folders as it sees fit.
         names = {path.replace("/", ""): path for path in self._tree}
         self._paths = {n: path for n, path in names.items() if objects.OBJECT_ID.fullmatch(n)}
@@ -86,10 +94,55 @@ class Notes:
         unknown = [commit for commit in self._paths if commit not in recorded]
         return Index(known.writes, dict.fromkeys(unknown, int(time.time())) | recorded)
 
-    def write(self, commit: str, text: bytes, index: Index, *, squash: bool) -> str:
-        """Makes a commit with this note added and those not in the index gone. It moves no ref.
+    @cached_property
+    def tapes(self) -> dict[str, str]:
+        """The blob of each tape, by the tape's id."""
+        git, tip = self.snapshot
+        tree = objects.tree(objects.listing(git, tip, _TAPES)) if tip and self._has_tapes else {}
+        return {path[len(_TAPES) :].replace("/", ""): entry.oid for path, entry in tree.items()}
 
-        With `squash` the commit has no parent, which lets go of the ref's history.
+    def read_tapes(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        """Those that the ref holds, downloaded in one batch. None for one that is too large."""
+        blobs = {tape: self.tapes[tape] for tape in ids if tape in self.tapes}
+        if blobs:
+            self.source.load(self.snapshot, blobs.values())
+            contents = objects.blobs(self.snapshot.git, list(blobs.values()), LARGEST_TAPE)
+            yield from zip(blobs, contents, strict=True)
+
+    def unused_tapes(self, index: Index, record: Record) -> set[str]:
+        """Those that neither a recent record nor the baseline of a branch names.
+
+        Tapes are far larger than records, and nothing is compared with the other records.
+        """
+        if not (unused := self.tapes.keys() - tape_ids(record)):
+            return set()
+        users = _newest_first(index.recorded)[:KEEP_AT_LEAST]
+        try:
+            users += _needed_by_branches(self.source, index.recorded, users)
+            users = [commit for commit in users if commit != record.commit]
+            for commit in users:
+                try:
+                    unused -= tape_ids(self.record(commit, users))
+                except Unreadable as error:
+                    if isinstance(error, NewerFormat):
+                        return set()
+        except GitError:
+            return set()  # Storing matters more. The next compaction will try again.
+        return unused
+
+    def write(
+        self,
+        commit: str,
+        text: bytes,
+        index: Index,
+        tapes: Mapping[str, bytes],
+        unused_tapes: Iterable[str],
+        *,
+        squash: bool,
+    ) -> str:
+        """Makes a commit that adds a note and tapes, and drops the notes not in the index.
+
+        It moves no ref. With `squash` the commit has no parent, which lets go of the history.
         """
         git, tip = self.snapshot
         script = [
@@ -104,16 +157,25 @@ class Notes:
         for noted, path in self._paths.items():
             if noted == commit or noted not in index.recorded:
                 script.append(os.fsencode(f"D {path}"))
-        for path, content in ((f"{commit[:2]}/{commit[2:]}", text), (_INDEX, encode(index))):
-            script += [f"M {objects.FILE} inline {path}".encode(), _data(content)]
+        script += [f"D {_TAPES}/{_spread(tape)}".encode() for tape in unused_tapes]
+        files = chain(
+            [(_spread(commit), text), (_INDEX, encode(index))],
+            ((f"{_TAPES}/{_spread(tape)}", content) for tape, content in tapes.items()),
+        )
+        added = (f"M {objects.FILE} inline {path}\n".encode() + _data(each) for path, each in files)
         # Resetting the draft's branch keeps git from creating it.
-        script.append(b"\nget-mark :1\nreset refs/fairgate-draft\n\ndone\n")
-        return git.text("fast-import", "--quiet", "--done", stdin=b"\n".join(script))
+        end = b"\nget-mark :1\nreset refs/fairgate-draft\n\ndone"
+        lines = (line + b"\n" for line in chain(script, added, [end]))
+        return git.text("fast-import", "--quiet", "--done", stdin=lines)
 
     def _read(self, path: str, along: Iterable[str] = ()) -> bytes:
         """A blob that is lost reads as empty, and so as corrupt."""
         oid, others = self._tree[path].oid, [self._tree[each].oid for each in along]
         return read_blob(self.source, self.snapshot, oid, LARGEST_RECORD + 1, others) or b""
+
+
+def _spread(name: str) -> str:
+    return f"{name[:2]}/{name[2:]}"
 
 
 def _data(content: bytes) -> bytes:
@@ -135,9 +197,13 @@ def next_index(index: Index, record: Record, source: Source) -> Index:
     return Index(0, {commit: when for commit, when in recorded.items() if commit in kept})
 
 
-def _recent(recorded: Mapping[str, int], now: float) -> set[str]:
+def _newest_first(recorded: Mapping[str, int]) -> list[str]:
     # Of records made in the same second, the one added last is the newest.
-    newest = sorted(recorded, key=recorded.__getitem__)[::-1][:KEEP_AT_MOST]
+    return sorted(recorded, key=recorded.__getitem__)[::-1]
+
+
+def _recent(recorded: Mapping[str, int], now: float) -> set[str]:
+    newest = _newest_first(recorded)[:KEEP_AT_MOST]
     young = (commit for commit in newest if now - recorded[commit] <= KEEP_DAYS * 86400)
     return {*newest[:KEEP_AT_LEAST], *young}
 

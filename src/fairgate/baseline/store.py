@@ -2,25 +2,28 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from fairgate.baseline.keys import NAMESPACE, check_ref
 from fairgate.baseline.notes import LARGEST_RECORD, Notes, next_index
+from fairgate.baseline.stored_tapes import LARGEST_TAPE, CheckedTapes, tape_ids
 from fairgate.git.program import GitError, GitTimeout
 from fairgate.git.remote import Source
 from fairgate.git.repository import Repository, failing, whole_id
 from fairgate.model.codec import NewerFormat, Unreadable, encode
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.record import Baseline, Record
+from fairgate.model.record import Baseline, Record, RecordedCase
 
 Build = Callable[[Record | None], Record]
+ReadTape = Callable[[str], bytes | None]
 
 RACE_SECONDS = 300
 """How long a job goes on trying while other jobs keep getting there first."""
 FAULT_PAUSES = (0.2, 1.0, 3.0)
 _MOST_SKIPPED = 10
+_UNUSABLE = f"missing, corrupt or larger than {LARGEST_TAPE // 2**20} MiB"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,8 @@ class Store:
     def __init__(self, repository: Repository, ref: str) -> None:
         self.repository = repository
         self.ref = check_ref(ref)
+        self.warnings: list[str] = []
+        """What `tapes` and `store` had to leave out."""
         self._notes: dict[Source, Notes | str] = {}
 
     def nearest(self, commit: str, *, before: bool = False) -> Lookup:
@@ -59,18 +64,32 @@ class Store:
             raise JobError(problems[0])
         return [baseline.record for baseline in found]
 
-    def store(self, commit: str, build: Build, *, push: bool = False) -> Record:
+    def tapes(self, record: Record, ids: Iterable[str]) -> Mapping[str, bytes]:
+        """Those of a record's tapes. One that cannot be had is left out, with a warning."""
+        wanted, found = set(ids), CheckedTapes()
+        problems = self._fetch_tapes(wanted, found)
+        if lost := len(wanted) - len(found):
+            why = problems[0] if problems else f"Each is {_UNUSABLE}."
+            self._warn(
+                f"{lost} of the tapes of {record.commit[:7]} could not be read, so their cases run "
+                f"live. {why}"
+            )
+        return found
+
+    def store(
+        self, commit: str, build: Build, *, tapes: ReadTape = lambda _: None, push: bool = False
+    ) -> Record:
         """Stores what `build` makes of the commit's present record. It may be called again.
 
-        A local store writes to `origin` too if asked to `push`. A remote one always does.
+        `tapes` is asked for those that the record names and the ref lacks. A local store writes to
+        `origin` too if asked to `push`. A remote one always does.
         """
         commit = whole_id(commit)
         clone, remote = self.repository.clone, self.repository.connection
-        self._notes.clear()
-        if remote:
+        if remote and (push or not clone):
             remote.require()
         if not clone:
-            return _write(self.repository.sources[0], self.ref, commit, build)
+            return self._write(self.repository.sources[0], commit, build, tapes)
         with failing("The baseline was not stored"):
             clone.check_owner()
         ours: list[Record | None] = []
@@ -80,15 +99,126 @@ class Store:
             return build(existing)
 
         # The local copy comes first, so that a refused push loses nothing.
-        record = _write(clone, self.ref, commit, build_here)
+        record = self._write(clone, commit, build_here, tapes)
         if not push:
             return record
         if not remote:
             raise JobError("The baseline is stored here, but there is no `origin` to push it to.")
         try:
-            return _write(remote, self.ref, commit, lambda theirs: build(_newest([theirs, *ours])))
+            return self._write(
+                remote, commit, lambda theirs: build(_newest([theirs, *ours])), tapes
+            )
         except JobError as error:
             raise JobError(f"{error}\nIt is stored here, in this repository.") from None
+
+    def _write(self, source: Source, commit: str, build: Build, tapes: ReadTape) -> Record:
+        try:
+            return self._write_with_retries(source, commit, build, tapes)
+        except GitError as error:
+            message = f"The baseline was not stored in {self.ref} of {source.name}: {error}"
+            raise JobError(message + source.advice(error, "write")) from None
+        finally:
+            self._notes.clear()
+
+    def _write_with_retries(
+        self, source: Source, commit: str, build: Build, read_tape: ReadTape
+    ) -> Record:
+        pauses, deadline = list(FAULT_PAUSES), time.monotonic() + RACE_SECONDS
+        lost_at: set[str | None] = set()
+        may_squash, tapes_refused = True, None
+        while True:
+            started = time.monotonic()
+            notes = self._notes[source] = _open(source, self.ref)
+            git, tip = notes.snapshot
+            record = build(_existing(notes, commit))
+            text = self._encode(record)
+            index = next_index(notes.index(), record, source)
+            squash = may_squash and not index.writes
+            tapes = {} if tapes_refused else self._new_tapes(record, notes, read_tape)
+            unused = () if index.writes else notes.unused_tapes(index, record)
+            try:
+                draft = notes.write(commit, text, index, tapes, unused, squash=squash)
+                source.update_ref(notes.snapshot, self.ref, draft)
+                break
+            except GitError as error:
+                lost = "stale info" in str(error) and tip not in lost_at
+                if not lost and not error.refused:
+                    # The answer may have gone astray after the ref moved.
+                    after = _open(source, self.ref)
+                    if after.text(commit) == text:
+                        break
+                    lost = after.snapshot.commit != tip
+                if lost and time.monotonic() < deadline:
+                    # The more often a job loses, the more jobs there are to spread out.
+                    lost_at.add(tip)
+                    window = (time.monotonic() - started) * min(len(lost_at), 8)
+                    git.pause(random.uniform(0, min(window, 20)))
+                elif squash:
+                    may_squash = False  # A rule may forbid force-pushes to this ref.
+                elif pauses and not (lost or error.refused or isinstance(error, GitTimeout)):
+                    git.pause(pauses.pop(0))
+                elif tapes and not (lost or error.lacks_access):
+                    tapes_refused = error  # They may have made the push too large or too slow.
+                else:
+                    raise
+        if tapes_refused:
+            self._warn(f"The baseline was stored without its new tapes: {tapes_refused}")
+        return record
+
+    def _new_tapes(self, record: Record, notes: Notes, read: ReadTape) -> Mapping[str, bytes]:
+        """Those that the record names and the ref lacks."""
+        wanted, found = tape_ids(record), CheckedTapes()
+        wanted -= notes.tapes.keys() if wanted else set()
+        for tape_id in sorted(wanted):
+            found.add(tape_id, read(tape_id))
+        self._fetch_tapes(wanted, found)  # A result that is carried may come from another source.
+        if lost := len(wanted) - len(found):
+            self._warn(
+                f"{lost} of the baseline's tapes could not be stored, so their cases will run "
+                f"live. Each is {_UNUSABLE}."
+            )
+        return found
+
+    def _fetch_tapes(self, wanted: set[str], found: CheckedTapes) -> list[str]:
+        """Adds what it can to `found`, and says which sources could not be read."""
+        problems: list[str] = []
+        reachable = self._reachable_notes(problems)
+        while (lacking := sorted(wanted - found.keys())) and (notes := next(reachable, None)):
+            try:
+                for tape_id, tape in notes.read_tapes(lacking):
+                    found.add(tape_id, tape)
+            except GitError as error:
+                problems.append(f"They could not be fetched from {notes.source.name}: {error}")
+        return problems
+
+    def _encode(self, record: Record) -> bytes:
+        """Drops the largest excerpts from the record, until it is within the limit."""
+        text = encode(record, compact=True) + b"\n"
+        if (excess := len(text) - LARGEST_RECORD) <= 0:
+            return text
+        cases = [case for suite in record.suites for case in suite.cases]
+        sized = sorted(((_excerpt_bytes(case), case) for case in cases), key=lambda pair: -pair[0])
+        dropped = 0
+        for size, case in sized:
+            if excess <= 0:
+                break
+            case.output = case.tool_calls = None
+            excess, dropped = excess - size, dropped + 1
+        if excess > 0:
+            raise JobError(
+                f"The baseline was not stored: even without excerpts it has "
+                f"{LARGEST_RECORD + excess:,} bytes, and the limit is {LARGEST_RECORD:,}. "
+                "Split the manifest."
+            )
+        self._warn(
+            f"The baseline would be over {LARGEST_RECORD:,} bytes, so the outputs and tool calls "
+            f"of {dropped:,} of its {len(cases):,} cases were left out. It holds every result."
+        )
+        return encode(record, compact=True) + b"\n"
+
+    def _warn(self, sentence: str) -> None:
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
 
     def _walk(
         self, commit: str, start: int, batch: int, problems: list[str], warnings: list[str]
@@ -143,50 +273,6 @@ def _newest(records: Sequence[Record | None]) -> Record | None:
     return max(filter(None, reversed(records)), key=lambda r: r.recorded_at, default=None)
 
 
-def _write(source: Source, ref: str, commit: str, build: Build) -> Record:
-    try:
-        return _write_until_it_lands(source, ref, commit, build)
-    except GitError as error:
-        message = f"The baseline was not stored in {ref} of {source.name}: {error}"
-        raise JobError(message + source.advice(error, "write")) from None
-
-
-def _write_until_it_lands(source: Source, ref: str, commit: str, build: Build) -> Record:
-    pauses, deadline = list(FAULT_PAUSES), time.monotonic() + RACE_SECONDS
-    lost_at: set[str | None] = set()
-    may_squash = True
-    while True:
-        started = time.monotonic()
-        notes = _open(source, ref)
-        git, tip = notes.snapshot
-        record = build(_existing(notes, commit))
-        text = _encode(record)
-        index = next_index(notes.index(), record, source)
-        squash = may_squash and not index.writes
-        try:
-            source.update_ref(notes.snapshot, ref, notes.write(commit, text, index, squash=squash))
-            return record
-        except GitError as error:
-            lost = "stale info" in str(error) and tip not in lost_at
-            if not lost and not error.refused:
-                # The answer may have gone astray after the ref moved.
-                after = _open(source, ref)
-                if after.text(commit) == text:
-                    return record
-                lost = after.snapshot.commit != tip
-            if lost and time.monotonic() < deadline:
-                # The more often a job loses, the more jobs there are to spread out.
-                lost_at.add(tip)
-                window = (time.monotonic() - started) * min(len(lost_at), 8)
-                git.pause(random.uniform(0, min(window, 20)))
-            elif squash:
-                may_squash = False  # A rule may forbid force-pushes to this ref.
-            elif pauses and not (lost or error.refused or isinstance(error, GitTimeout)):
-                git.pause(pauses.pop(0))
-            else:
-                raise
-
-
 def _open(source: Source, ref: str) -> Notes:
     notes = Notes(source, ref)
     if notes.is_foreign and not ref.startswith(NAMESPACE):
@@ -205,11 +291,6 @@ def _existing(notes: Notes, commit: str) -> Record | None:
         return None
 
 
-def _encode(record: Record) -> bytes:
-    text = encode(record, compact=True) + b"\n"
-    if len(text) > LARGEST_RECORD:
-        raise JobError(
-            f"The baseline was not stored: it has {len(text):,} bytes, and the limit is "
-            f"{LARGEST_RECORD:,}. Set `details: none` on the largest suites, or split the manifest."
-        )
-    return text
+def _excerpt_bytes(case: RecordedCase) -> int:
+    bare = replace(case, output=None, tool_calls=None)
+    return len(encode(case, compact=True)) - len(encode(bare, compact=True))

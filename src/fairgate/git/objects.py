@@ -49,9 +49,21 @@ def first_parents(git: Git, commit: str, limit: int) -> list[str]:
     return git.text("rev-list", *options, commit, "--").split()
 
 
-def listing(git: Git, commit: str) -> list[str]:
+def listing(git: Git, commit: str, *paths: str) -> list[str]:
     """A line for every file. Two commits are compared faster by these than by their trees."""
-    return git.fields("ls-tree", "-r", "-z", "--full-tree", commit)
+    return git.fields("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths)
+
+
+def blobs(git: Git, oids: Sequence[str], limit: int) -> Iterator[bytes | None]:
+    """Each in turn, from one call of git. None for one that is missing or over the limit."""
+    with git.reading("cat-file", "--batch", stdin="\n".join(oids).encode()) as output:
+        for _ in oids:
+            _, _, size = (*output.readline().split(), b"", b"", b"")[:3]
+            content = output.read(int(size)) if size and int(size) <= limit else None
+            unread = int(size) + 1 - len(content or b"") if size else 0
+            while unread and (skipped := output.read(min(unread, 2**20))):
+                unread -= len(skipped)
+            yield content
 
 
 def tree(lines: Iterable[str]) -> Tree:

@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
 
 Config = Sequence[tuple[str, str]]
+Input = bytes | Iterable[bytes]
 
 _CONFIG: Config = (
     ("core.hooksPath", os.devnull),
@@ -80,7 +81,7 @@ class Git:
     def configured(self, config: Config) -> Self:
         return replace(self, config=(*self.config, *config))
 
-    def text(self, *args: str, stdin: bytes = b"") -> str:
+    def text(self, *args: str, stdin: Input = b"") -> str:
         return os.fsdecode(self.run(*args, stdin=stdin)).rstrip("\n")
 
     def fields(self, *args: str) -> list[str]:
@@ -96,20 +97,23 @@ class Git:
         return [(key, value if valued else "true") for key, valued, value in entries]
 
     def run(
-        self, *args: str, stdin: bytes = b"", limit: int = -1, accept: Sequence[int] = (0,)
+        self, *args: str, stdin: Input = b"", limit: int = -1, accept: Sequence[int] = (0,)
     ) -> bytes:
         """What the command prints, up to `limit` bytes."""
-        # Files cannot fill up as pipes do, nor be held open by ssh's background process.
-        with TemporaryFile() as given, TemporaryFile() as errors:
-            given.write(stdin)
-            given.seek(0)
-            with self._start(args, given, errors) as process, self._watch(process):
-                assert process.stdout
-                output = process.stdout.read(limit)
-                if len(output) == limit or process.wait() in accept:
-                    return output
-                errors.seek(0)
-                raise GitError(_summary(errors.read(65536) + b"\n" + output[:2000], args[0]))
+        with self._running(args, stdin) as (process, errors):
+            assert process.stdout
+            output = process.stdout.read(limit)
+            if len(output) == limit or process.wait() in accept:
+                return output
+            errors.seek(0)
+            raise GitError(_summary(errors.read(65536) + b"\n" + output[:2000], args[0]))
+
+    @contextmanager
+    def reading(self, *args: str, stdin: bytes) -> Iterator[IO[bytes]]:
+        """What the command prints, as a stream. It ends early if the command fails."""
+        with self._running(args, stdin) as (process, _):
+            assert process.stdout
+            yield process.stdout
 
     def pause(self, seconds: float) -> None:
         """Waits before another try, unless the run is cancelled."""
@@ -117,6 +121,17 @@ class Git:
         with self.cancellation.notifying(cancelled.set):
             if cancelled.wait(seconds):
                 raise GitTimeout(self.cancellation.reason)
+
+    @contextmanager
+    def _running(
+        self, args: Sequence[str], stdin: Input
+    ) -> Iterator[tuple[subprocess.Popen[bytes], IO[bytes]]]:
+        # Files cannot fill up as pipes do, nor be held open by ssh's background process.
+        with TemporaryFile() as given, TemporaryFile() as errors:
+            given.writelines([stdin] if isinstance(stdin, bytes) else stdin)
+            given.seek(0)
+            with self._start(args, given, errors) as process, self._watch(process):
+                yield process, errors
 
     def _start(
         self, args: Sequence[str], stdin: IO[bytes], stderr: IO[bytes]
