@@ -4,35 +4,97 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 MAX_DEPTH = 64
 PATTERN_SECONDS = 1.0
-_SHORTEST_GUESSED_SECRET = 8
 
 _CREDENTIAL_NAME = re.compile(
-    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|API_?KEY|[_-]KEY|[_-]PAT|AUTH|DSN)"
-    r"($|[_-](?!URL$|FILE$|PATH$|DIR$|SOCK$|TYPE$|NAME$|ENDPOINT$))",
+    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CRED(ENTIAL)?S?|(API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
+    r"|[_-]KEYS?|[_-]PAT|AUTH|AUTHORIZATION|DSN|COOKIE|JWT|CONN(ECTION)?_?STR(ING)?)"
+    r"($|[_-](?!UR[LI]$|FILE$|PATH$|DIR$|SOCK$|TYPE$|NAME$|ENDPOINT$|DOMAIN$))"
+    r"|(?<!BY)PASS$|[_-](PWD?|SALT)$|HOOK([_-]UR[LI])?$",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_AUTHORIZATION = re.compile(
-    r"""((?:authorization|api-key)\\?["']?\s{0,3}[:=,]\s{0,3}b?\\?["']?"""
+_URL_PASSWORD = r"(://[^/\s:@]*+:)([^/\s@]++)(?=@)"
+_RANDOM = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[A-Za-z0-9]{16,}"
+
+_PASSWORDS = r"pass(?:word|wd|phrase)|secret|(?:api|private|secret|access|account)[_-]?key"
+_TOKENS = r"(?:access|refresh|auth|api|session|bearer)[_-]?token"
+_SECRET_FIELD = rf"(?i)(?:{_PASSWORDS}|{_TOKENS}|(?<![a-z])authorization)$"
+_QUOTE = r"""\\{0,7}+["']"""
+_ASSIGNED = (
+    rf"(?i)((?:{_PASSWORDS}|{_TOKENS})(?:"
+    rf"(?:{_QUOTE})?[ ]{{0,3}}[:=][ ]{{0,3}}b?(?P<quote>{_QUOTE})"
+    # With no quotes, a plain word after a colon is more likely to be prose.
+    rf"|=(?!=)|(?:{_QUOTE})?[ ]{{0,3}}[:=][ ]{{0,3}}(?=[^\s,;]{{0,64}}\d)))"
+    r"""(?(quote)(?:(?!(?P=quote))(?:\\.|.))++|[^\s"'\\&,;\[{}]{4,})"""
+)
+_IN_QUERY = r"(?i)([?&](?:key|token|sig|(?:x-\w{1,8}-)?signature)=)[\w.~+/=%-]{16,}"
+_AUTHORIZATION = (
+    r"""(?i)((?:authorization|api-key)\\?["']?\s{0,3}[:=,]\s{0,3}b?\\?["']?"""
     # With no scheme, a plain word is more likely to be prose.
-    r"(?:bearer |basic |token |(?=[\w.~+/=-]*[\d_=-])))[\w.~+/=-]{8,}",
-    re.IGNORECASE,
+    r"(?:bearer |basic |token |(?=[\w.~+/=-]*[\d_=-])))[\w.~+/=-]{8,}"
 )
+_LABELLED = (
+    (("authorization", "api-key"), _AUTHORIZATION),
+    (("pass", "secret", "key", "token"), _ASSIGNED),
+    (("key=", "token=", "sig=", "signature="), _IN_QUERY),
+    (("://",), _URL_PASSWORD),
+)
+"""Secrets that follow a label, which is group 1. A text is searched only if it has a word here."""
+
+_LETTERS = r"[A-Za-z0-9]{20,}"
+_WORDS = r"[\w-]{20,}"
+_PREFIXES = {
+    # The issuers' prefixes, as secret scanners such as gitleaks publish them, and what follows.
+    "sk-": r"(?=[\w-]*[A-Za-z0-9]{16}|(?:proj|ant|live|svcacct|lf)-)[\w-]{20,}",
+    "eyJ": r"[\w-]{8,}+\.ey[\w-]{8,}+\.[\w-]*",
+    "SG.": r"[\w-]{16,}+\.[\w-]{16,}",
+    "xox": r"[abeprs]-[\w-]{16,}",
+    "dapi": r"[a-f0-9]{32}",
+    "hooks.slack.com/": r"(?:services|workflows|triggers)/[\w/+-]{20,}",
+    "discord.com/api/webhooks/": r"\d+/[\w-]{20,}",
+    "-----BEGIN": r"[ A-Z0-9]{0,40}PRIVATE KEY(?: BLOCK)?-----(?:[^-]|-(?!----))*+"
+    r"(?:-----END[ A-Z0-9]{0,60}-----)?",
+    **dict.fromkeys(["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),
+    **dict.fromkeys(["sk_live_", "sk_test_", "rk_live_", "rk_test_"], r"[A-Za-z0-9]{10,}"),
+    **dict.fromkeys(["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_", "hf_", "r8_"], _LETTERS),
+    **dict.fromkeys(["gsk_", "xai-", "pplx-", "ntn_", "whsec_", "shpat_", "lin_api_"], _LETTERS),
+    **dict.fromkeys(["github_pat_", "glpat-", "AIza", "ya29.", "GOCSPX-", "xapp-"], _WORDS),
+    **dict.fromkeys(["pypi-AgE", "lsv2_", "tvly-", "pcsk_", "dop_v1_"], _WORDS),
+}
 
 
 def credentials_in(environment: Mapping[str, str]) -> list[str]:
     """The values of variables that are named like credentials, and passwords inside URLs."""
     found = [value for name, value in environment.items() if _CREDENTIAL_NAME.search(name)]
-    found += [match for value in environment.values() for match in _URL_PASSWORD.findall(value)]
-    # A short value such as `true` would blank out ordinary words.
-    return [value for value in found if len(value) >= _SHORTEST_GUESSED_SECRET]
+    urls = [value for value in environment.values() if "@" in value]
+    found += [password for url in urls for _, password in re.findall(_URL_PASSWORD, url)]
+    return list(filter(_is_distinctive, found))
+
+
+def keys_in(values: Iterable[str]) -> list[str]:
+    """The values that look randomly made, whatever their names. Of a URL or a path, that part."""
+    keys: list[str] = []
+    for value in values:
+        parts = [part for part in re.findall(_RANDOM, value) if _is_mixed(part)]
+        keys += [value] if parts and not re.search(r"://|^[./]", value) else parts
+    return keys
+
+
+def _is_distinctive(value: str) -> bool:
+    """Hiding a short value such as `true` would blank out ordinary words."""
+    return len(value) >= 8 or (len(value) >= 6 and _is_mixed(value))
+
+
+def _is_mixed(value: str) -> bool:
+    return any(map(str.isalpha, value)) and any(map(str.isdigit, value))
 
 
 class Redactor:
@@ -44,15 +106,13 @@ class Redactor:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        """Hide a value from now on, also where it is escaped, encoded or split into lines."""
+        """Hide a value from now on, also where it is escaped, encoded or taken apart."""
         secret = secret.strip()
         if not secret or secret in self._secrets:
             return
-        raw = secret.encode(errors="replace")
-        encoded = [json.dumps(secret)[1:-1], quote(raw, safe=""), base64.b64encode(raw).decode()]
-        longer = [form.strip() for form in encoded + secret.splitlines()]
-        forms = {secret, *(form for form in longer if len(form) >= _SHORTEST_GUESSED_SECRET)}
-        self._secrets = sorted({*self._secrets, *forms}, key=len, reverse=True)
+        others = [form.strip() for part in {secret, *_parts(secret)} for form in _forms(part)]
+        known = {*self._secrets, secret, *filter(_is_distinctive, others)}
+        self._secrets = sorted(known, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
         if not text.isascii():
@@ -61,9 +121,7 @@ class Redactor:
         for secret in self._secrets:
             if secret in text:
                 text = text.replace(secret, MASK)
-        lowered = text.lower()
-        if "authorization" in lowered or "api-key" in lowered:
-            text = _AUTHORIZATION.sub(rf"\1{MASK}", text)
+        text = _without_tokens(text)
         for pattern in self._patterns:
             try:
                 text = pattern.sub(_mask, text, timeout=PATTERN_SECONDS)
@@ -85,10 +143,79 @@ class Redactor:
         if depth >= MAX_DEPTH:
             return "[nested too deeply]"
         if isinstance(value, Mapping):
-            return {self.text(str(key)): self.data(item, depth + 1) for key, item in value.items()}
+            return {
+                self.text(str(key)): MASK if _is_secret(key, item) else self.data(item, depth + 1)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self.data(item, depth + 1) for item in value]
         return self.text(str(value))
+
+
+def _forms(secret: str) -> list[str]:
+    raw = secret.encode(errors="replace")
+    escaped = [json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)]
+    encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
+    return [*secret.splitlines(), secret, *(each[1:-1] for each in escaped), *encoded]
+
+
+def _parts(secret: str) -> Iterator[str]:
+    """What an agent that parses a secret gets: JSON's values, or the password in an address."""
+    yield unquote(secret)
+    if "=" in secret or "@" in secret:
+        for pattern in (_URL_PASSWORD, _IN_QUERY, _ASSIGNED):
+            for match in re.finditer(pattern, secret):
+                yield from (part := match[0][len(match[1]) :], unquote(part))
+    if pair := re.fullmatch(r"(?i)(?:bearer |basic |token |[\w.@-]+:(?!/))(\S+)", secret):
+        yield pair[1]
+    if "://" in secret:
+        yield from keys_in([secret])
+    with suppress(ValueError, RecursionError):
+        is_json = secret.startswith(("{", "[", '"'))
+        for text in _strings(json.loads(secret if is_json else base64.b64decode(secret))):
+            yield from (text, *_parts(text))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _without_tokens(text: str) -> str:
+    """Hides what shows by its own form, or by its label, that it is a secret."""
+    if len(text) >= 18:
+        for prefix in _PREFIXES:
+            if prefix in text:
+                text = _token(prefix).sub(MASK, text)
+    if ":" in text or "=" in text or "," in text:
+        lowered = text.lower()
+        for words, pattern in _LABELLED:
+            if any(map(lowered.__contains__, words)):
+                text = re.sub(pattern, rf"\1{MASK}", text)
+    return text
+
+
+@cache
+def _token(prefix: str) -> re.Pattern[str]:
+    # It starts a word, or follows an escape. With the prefix first, the search is a literal one.
+    start = re.escape(prefix)
+    starts_word = rf"(?<![\w-]{start})|(?<=\\[nrt]{start})|(?<=%[0-9A-F]{{2}}{start})"
+    return re.compile(rf"{start}(?:{starts_word}){_PREFIXES[prefix]}", re.ASCII)
+
+
+def _is_secret(key: Any, value: Any) -> bool:
+    """Whether a mapping's member is named as a secret. A `token` may also be a word or a coin."""
+    if key == "token":
+        return isinstance(value, str) and bool(keys_in([value]))
+    return type(value) in (str, int) and value != "" and _is_secret_field(str(key))
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_field(name: str) -> bool:
+    return bool(re.search(_SECRET_FIELD, name))
 
 
 def _mask(match: Any) -> str:

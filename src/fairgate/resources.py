@@ -1,18 +1,23 @@
 """What the agents and assertions of one run share: a folder, an environment and open things."""
 
+import glob
+import io
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import anyio
 
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Ungraded, UsageError
 from fairgate.model.gateway import ReplaySettings
+from fairgate.model.patterns import compile_pattern
 from fairgate.model.values import as_text, shorten
-from fairgate.redact import Redactor, credentials_in
+from fairgate.prices import Prices
+from fairgate.redact import Redactor, credentials_in, keys_in
 
 _GATE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN")
 _WITHHELD = re.compile(
@@ -21,6 +26,7 @@ _WITHHELD = re.compile(
     r"|INPUT_(GITHUB.TOKEN|MANIFEST|MODE|KEY|SHARD|REPORTS|RECORD.BRANCHES|EVALS.FROM|COMMENT"
     r"|LIVE)"
 )
+_ENV_TEMPLATES = (".example", ".sample", ".template", ".dist")
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 
 
@@ -32,6 +38,62 @@ def agent_environment(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in environment.items()
         if not _WITHHELD.fullmatch(name) and not any(token in value for token in tokens)
     }
+
+
+def side_environment(
+    inherited: Mapping[str, str],
+    folder: Path,
+    root: Path | None = None,
+    *,
+    secrets: Iterable[str] = (),
+    patterns: Iterable[str] = (),
+) -> tuple[dict[str, str], Redactor]:
+    """The variables that agents, builds and scorers get, and the redactor for what they say.
+
+    `folder` is the manifest's. Each `.env` from there up to `root` fills in what is still unset.
+    `secrets` are names of variables, and `patterns` are the manifest's `redact`.
+    """
+    environment = agent_environment(inherited)
+    folders = [folder, *(each for each in folder.parents if root and each.is_relative_to(root))]
+    loaded = [each / ".env" for each in folders]
+    # An agent may load one of these itself, so their secrets are hidden too.
+    others = [file for each in folders for file in sorted(each.glob(".env.*"))]
+    others += [folder / name for name in glob.glob("*/.env", root_dir=folder)]
+    names, hidden = set(secrets), credentials_in(inherited)
+    for file in (*loaded, *others):
+        if file.suffix in _ENV_TEMPLATES or not os.path.isfile(file):
+            continue
+        values = _read_env(file, environment, required=file in loaded)
+        hidden += [*credentials_in(values), *keys_in(values.values())]
+        hidden += [values[name] for name in names & values.keys()]
+        if file in loaded:
+            environment |= {name: values[name] for name in values if not environment.get(name)}
+    hidden += [environment.get(name, "") for name in names]
+    redactor = Redactor(hidden, map(compile_pattern, dict.fromkeys(patterns)))
+    return agent_environment({**inherited, **environment}), redactor
+
+
+def _read_env(file: Path, environment: Mapping[str, str], *, required: bool) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
+
+    try:
+        text = file.read_text("utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+    except PermissionError:
+        return {}  # An agent, which runs as this user, cannot read it either.
+    except UnicodeError:
+        if required:
+            raise UsageError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+        return {}
+    values: dict[str, str] = {}
+    # `dotenv_values` would fill in `${NAME}` from the gate's own variables, its token among them.
+    known = ChainMap(dict(environment), values)
+    for line in parse_stream(io.StringIO(text)):
+        if line.key and line.value is not None and "=" not in line.key:
+            values[line.key] = "".join(part.resolve(known) for part in parse_variables(line.value))
+    return values
 
 
 class Closeable(Protocol):
@@ -55,6 +117,7 @@ class Resources:
     """Whether this is the Action's container, which lacks the runner's tools and `localhost`."""
     replay: ReplaySettings | None = field(default_factory=ReplaySettings.model_construct)
     """None where the gateway only observes."""
+    prices: Prices = field(default_factory=Prices)
     _open: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _close_first: list[Closeable] = field(default_factory=list, init=False, repr=False)
     _close_last: list[Closeable] = field(default_factory=list, init=False, repr=False)
