@@ -32,6 +32,7 @@ class Folder:
         return self.suite(f"cases: {name}\n{keys}", {name: content})
 
     def cases(self, name, content, keys=""):
+        keys += "" if "assert" in keys else "\nassert: [non_empty]"
         return [each.case for each in self.dataset(name, content, keys).suites[0].cases]
 
 

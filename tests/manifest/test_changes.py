@@ -25,9 +25,13 @@ def suite(*cases, name="s", agent=None, **keys):
 
 
 def project(suites=None, files=None, **keys):
+    """`"<3.10>"` stands for a number that is typed so."""
     suites = suites if isinstance(suites, list) else [suites or suite()]
     manifest = {"suites": suites, "judge": {"openai": {"model": "large"}}, **keys}
-    files = {"fairgate.yml": json.dumps(manifest), **(files or {})}
+    files = {
+        "fairgate.yml": json.dumps(manifest).replace('"<', "").replace('>"', ""),
+        **(files or {}),
+    }
 
     def read(path, limit):
         if path not in files:
@@ -272,6 +276,14 @@ def test_ignoring_more_of_a_request_is_a_loosening():
     assert [each.kind for each in eval_changes(two, one)] == ["tightened"]
 
 
+def test_a_changed_price_is_listed():
+    dear, cheap = (project(prices={"m*": {"input": 1, "output": each}}) for each in (9, 2))
+    assert eval_changes(dear, dear) == []
+    for base in (dear, project()):
+        [change] = eval_changes(base, cheap)
+        assert (change.subject, change.needs_review) == ("prices.m*", True)
+
+
 def test_a_changed_control_is_listed():
     changes = between(suite(), suite(agent={"control": "trusted"}))
     assert brief(changes) == [("policy_changed", "control", "auto", "trusted")]
@@ -329,3 +341,89 @@ def test_details_none_on_either_side_gives_no_case_text(details):
 def test_values_are_left_whole_so_that_they_can_be_redacted():
     [change] = between(suite(case("a", expected="x" * 9000)), suite(case("a", expected="y")))
     assert change.before == "x" * 9000
+
+
+@pytest.mark.parametrize(
+    ("written", "kind"),
+    [
+        (lambda n: case("a", check("equals", n)), "assertion_edited"),
+        (lambda n: case("a", "equals", expected=n), "expected_changed"),
+        (
+            lambda n: case("a", {"equals": None, "from": "metadata.n"}, metadata={"n": n}),
+            "assertion_edited",
+        ),
+        (lambda n: case("a", input=n), "case_edited"),
+    ],
+)
+def test_a_number_that_is_typed_another_way_is_listed(written, kind):
+    [change] = between(suite(written("<3.10>")), suite(written("<3.1>")))
+    assert (change.kind, change.before, change.after) == (kind, "3.10", "3.1")
+
+
+USES = "\ndef score(case, run):\n    result = {}\n    return result\n"
+RULES = (
+    "LIMIT = {limit}\nPROMPT = '{prompt}'\ndef strict(): return LIMIT\ndef answer(): return PROMPT"
+)
+SCORERS = {
+    "re-export": {"checks.py": "from rules import strict as score, answer"},
+    "name": {"checks.py": "from rules import strict, PROMPT" + USES.format("strict()")},
+    "module": {"checks.py": "import rules as r" + USES.format("r.strict()")},
+    "star": {"checks.py": "from rules import *" + USES.format("strict()")},
+    "in the function": {
+        "checks.py": USES.format("1\n    from rules import LIMIT\n    print(LIMIT)")
+    },
+    "in a try": {
+        "checks.py": "try:\n from rules import LIMIT\nexcept ImportError:\n LIMIT = 0"
+        + USES.format("LIMIT")
+    },
+    "altered": {
+        "checks.py": "import rules\nALL = []\nALL.append(rules.LIMIT)" + USES.format("ALL")
+    },
+    "package": {
+        "src/checks/__init__.py": "from .inner.last import score",
+        "src/checks/inner/last.py": "from .. import shared" + USES.format("shared.LIMIT"),
+        "src/checks/shared.py": "from rules import LIMIT",
+    },
+    "circle": {
+        "checks.py": "from other import *\nimport other.more"
+        + USES.format("len(other.more.LIMIT)"),
+        "other/__init__.py": "from checks import *",
+        "other/more.py": "from rules import LIMIT",
+    },
+    "main": {
+        "checks.py": "import rules"
+        + USES.format("rules.LIMIT")
+        + "if __name__ == '__main__':\n    result = len = rules.answer()"
+    },
+}
+
+
+@pytest.mark.parametrize("files", SCORERS.values(), ids=SCORERS)
+def test_a_scorer_changes_with_what_it_imports_and_not_with_the_agent(files):
+    def version(limit=1, prompt="a"):
+        scored = suite(case("a", check("python", "checks:score")))
+        return project(scored, files | {"rules.py": RULES.format(limit=limit, prompt=prompt)})
+
+    assert [each.kind for each in eval_changes(version(), version(limit=0))] == ["scorer_changed"]
+    assert eval_changes(version(), version(prompt="b")) == []
+    assert "rules.py" in version().files
+
+
+def test_importing_a_scorer_from_elsewhere_is_listed():
+    scored = suite(case("a", check("python", "checks:score")))
+    base, head = (
+        project(scored, {"checks.py": f"from {name} import score"}) for name in ("strict", "lax")
+    )
+    assert [each.kind for each in eval_changes(base, head)] == ["scorer_changed"]
+
+
+@pytest.mark.parametrize(
+    "argv", [["python", "ci/check.py"], ["uv", "run", "ci/check.py"], ["python", "-m", "ci.check"]]
+)
+def test_a_verify_script_changes_with_what_it_imports(argv):
+    files = {"ci/check.py": "import rules\nif __name__ == '__main__': assert rules.LIMIT"}
+    base, head = (
+        project(suite(case("a", check("verify", argv))), files | {"rules.py": f"LIMIT = {n}"})
+        for n in (1, 0)
+    )
+    assert [each.kind for each in eval_changes(base, head)] == ["scorer_changed"]

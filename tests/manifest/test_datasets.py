@@ -1,6 +1,7 @@
 """Datasets, as people and other tools save them."""
 
 import json
+from textwrap import dedent
 
 import pytest
 
@@ -22,7 +23,17 @@ SAVED = {
     "title with a comma": "Evals, May\nid;input;expected\na;Late, again;1.10\nb;Café?;no",
     "notes": '# exported today\n"Owner, team",support\n\n' + CLEAN,
 }
+ROWS = (
+    '{"id": "a", "input": "Late, again", "expected": 1.10}',
+    '{"id": "b", "input": "Café?", "expected": "no"}',
+)
 OTHER_FORMATS = {
+    "eval-set.json": f'{{"eval_set_id": "x", "eval_cases": [{", ".join(ROWS)}]}}',
+    "tests.yml": f"description: d\ntests: [{', '.join(ROWS)}]",
+    "lines.json": "\n".join(ROWS),
+    "jq.json": "\n".join(ROWS).replace("{", "{\n").replace("}", "\n}"),
+    "jq.jsonl": "\n\n".join(ROWS).replace("{", "{\n").replace("}", "\n}"),
+    "list.jsonl": f"[{', '.join(ROWS)}]",
     "a.yaml": "---\ncases:\n- {id: a, input: 'Late, again', expected: 1.10}\n"
     "- {ID: b, Input: Café?, Expected: no}\n---\n".replace("Café?", "'Café?'"),
     "a.json": '\ufeff[{"id": "a", "input": "Late, again", "expected": 1.10},\r\n'
@@ -157,13 +168,17 @@ def test_what_looks_checked_and_is_not_is_named_once(folder, extra, words):
         ),
     ],
 )
-def test_public_datasets_load_with_fields_alone(folder, shared_data, name, fields, count, unused):
+def test_public_datasets_load_with_fields_and_an_assertion(
+    folder, refusal, shared_data, name, fields, count, unused
+):
     content = (shared_data / "datasets" / name).read_bytes()
-    project = folder.dataset(name, content, f"fields: {fields}")
-    *notes, unchecked = project.warnings
+    assert "would pass with any answer" in refusal(
+        folder.dataset, name, content, f"fields: {fields}"
+    )
+    project = folder.dataset(name, content, f"{CHECKED}fields: {fields}")
+    notes = project.warnings
     assert len(project.suites[0].cases) == count
     assert all(key in note and "unused" in note for key, note in zip(unused, notes, strict=True))
-    assert "any answer passes" in unchecked
 
 
 @pytest.mark.parametrize("key", ["contains", "asert", "asserts", "Assertions"])
@@ -224,3 +239,52 @@ def test_a_history_that_is_not_messages_is_refused(folder, refusal, history):
 def test_a_history_that_a_selector_reads_is_only_data(folder):
     [case] = folder.cases("a.yml", "- {q: a, history: b}", "fields: {input: '[history, q]'}")
     assert (case.input, case.history) == (["b", "a"], ())
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yml"])
+def test_a_file_may_be_one_case(folder, name):
+    [case] = folder.cases(name, json.dumps({"input": "a", "history": HISTORY}))
+    assert (case.input, case.history, case.source.line) == ("a", HISTORY, 1)
+
+
+def test_of_two_lists_the_one_with_the_input_is_read(folder):
+    dataset = {"tools": [{"name": "t"}], "data": [{"turns": [{"name": "a"}]}]}
+    project = folder.dataset(
+        "a.json", json.dumps(dataset), f"{CHECKED}fields: {{input: 'turns[0].name'}}"
+    )
+    assert project.suites[0].cases[0].case.input == "a"
+    assert "unused and checks nothing: `tools`" in project.warnings[0]
+
+
+CELL = json.dumps({"q": "a", "gold": "42", "tags": ["x", "y"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'n,data\n1,"{}"'.format(CELL.replace('"', '""'))),
+        ("a.jsonl", json.dumps({"n": 1, "data": CELL})),
+    ],
+)
+def test_selectors_look_inside_a_cell_that_holds_json(folder, name, content):
+    keys = """
+        fields: {input: data.q, expected: data.gold, options: '{first: data.tags[0]}'}
+        assert: [equals, {contains: null, from: 'metadata.data.tags[*]'}]
+    """
+    [each] = folder.dataset(name, content, dedent(keys)).suites[0].cases
+    assert (each.case.input, each.case.expected, each.case.options) == ("a", "42", {"first": "x"})
+    assert each.checks[1].value == ["x", "y"]
+    [whole] = folder.cases(name, content, "fields: {input: '{text: data}'}")
+    assert whole.input == {"text": CELL}
+
+
+@pytest.mark.parametrize(
+    ("row", "keys"),
+    [
+        ("expected: [{name: a}, {name: b, args: {}}]", "assert: [trajectory]"),
+        ("gold: [a, {tool: b, args: {}}]", "assert: [{trajectory: null, from: metadata.gold}]"),
+        ("assert: [trajectory: [a, {name: b, args: {}}]]", ""),
+    ],
+)
+def test_an_error_in_a_trajectory_names_the_key(folder, refusal, row, keys):
+    assert "key `args`" in refusal(folder.dataset, "a.yml", f"- input: a\n  {row}", keys)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from fairgate.manifest import csv_format, loader, reading, yaml_format
+from fairgate.manifest import datasets, reading, tables, yaml_format
 from fairgate.manifest.document import MAX_CASES, MAX_DEPTH, MAX_FILE_BYTES, MAX_MARKS
 
 
@@ -85,7 +85,7 @@ def test_json_lines_are_counted_before_they_are_parsed(folder, refusal):
 @pytest.mark.parametrize(
     ("module", "name", "content"),
     [
-        (csv_format, "a.csv", 'input\na\nb\nc\n"'),
+        (tables, "a.csv", 'input\na\nb\nc\n"'),
         (yaml_format, "a.yml", "cases:\n- a\n- b\n- c\n- ["),
     ],
 )
@@ -96,7 +96,7 @@ def test_reading_stops_at_one_case_too_many(folder, refusal, monkeypatch, module
 
 def test_cases_and_bytes_are_counted_across_files(folder, refusal, monkeypatch):
     files = {"a.csv": "input\na\nb", "b.csv": "input\nc\nd"}
-    monkeypatch.setattr(loader, "MAX_CASES", 3)
+    monkeypatch.setattr(datasets, "MAX_CASES", 3)
     assert refusal(folder.suite, "cases: '*.csv'", files).startswith("b.csv:1: there are more")
     monkeypatch.setattr(reading, "MAX_TOTAL_BYTES", 80)
     assert "MB in all" in refusal(folder.suite, "cases: '*.csv'", files)

@@ -192,10 +192,9 @@ def test_a_scorer_counts_among_the_files(folder):
 
 
 def test_cases_that_nothing_checks_are_pointed_out(folder):
-    rows = "- {input: a, assert: [non_empty]}\n- {input: b, expected: c}"
+    rows = "- {input: a, assert: [non_empty]}\n- {input: b}"
     [warning] = folder.dataset("a.yml", rows).warnings
     assert warning.startswith("a.yml:2: suite `s` has no assertion for 1 of its 2 cases")
-    assert "`assert: [equals]`" in warning
 
 
 def test_the_collector_is_back_on_after_a_refusal(folder, refusal):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate import assertions
-from fairgate.manifest.csv_format import read_csv
 from fairgate.manifest.json_format import read_json, read_json_lines
 from fairgate.manifest.schema import CASE_KEYS
+from fairgate.manifest.tables import read_csv
 from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import UsageError
 from fairgate.model.values import BLANK, fingerprint, fingerprinter

@@ -13,17 +13,23 @@ from fairgate.gate.aligning import SAME_OR_EDITED_CASE, Key, pair
 from fairgate.gate.budget import most_runs
 from fairgate.model.evals import Accepted, EvalChange
 from fairgate.model.gateway import ReplaySettings
-from fairgate.model.values import MISSING, as_text, same
+from fairgate.model.values import MISSING, as_text, number_spellings, same
 
 _ORDER = get_args(get_type_hints(EvalChange)["kind"])
 _QUOTES_A_CASE = ("expected_changed", "case_edited", "assertion_edited", "scorer_changed")
 _SCORERS = ("python", "verify")
 _ABOUT_CASES = ("case_removed", "expected_changed", "case_edited", "renamed")
 _DECIDES_OUTCOMES = {"errors", "tool_error_pattern", "trace", "control"}
+_GIVEN = ("input", "history", "expected", "options")
 
-_EXACTLY = attrgetter("fingerprint", "assertion.required", "is_strict")
+
+def _exactly(check: Check) -> tuple[object, ...]:
+    typed = () if check.takes_expected else number_spellings(check.value)
+    return check.fingerprint, check.assertion.required, check.is_strict, check.code, *typed
+
+
 _SAME_ASSERTION: Sequence[Key] = (
-    _EXACTLY,
+    _exactly,
     lambda each: each.fingerprint,
     lambda each: (each.assertion.kind, as_text(each.settings().get("value"))),
     lambda each: (each.assertion.kind, each.name),
@@ -34,7 +40,7 @@ _Pairs = list[tuple[PreparedCase, PreparedCase]]
 
 
 def eval_changes(base: Project, head: Project) -> list[EvalChange]:
-    """What differs, the gravest kind first. Order, spelling and file layout are no difference."""
+    """What differs, the gravest kind first. Order and file layout are no difference."""
     olds = {suite.name: suite for suite in base.suites}
     news = {suite.name: suite for suite in head.suites}
     moves = _moves(base, head, {})
@@ -94,6 +100,10 @@ def _run_changes(base: Project, head: Project) -> Iterator[EvalChange]:
     yield from _limit("max_time", base.max_time, head.max_time)
     yield from _limit("max_spend", base.max_spend, head.max_spend)
     yield from _replay_changes(base.replay, head.replay)
+    # Another price may let a cost through, and whether it does depends on the run.
+    for model, *prices in _differences(base.prices.listed, head.prices.listed):
+        written = (each and each.model_dump(exclude_none=True) for each in prices)
+        yield _edit("policy_changed", f"prices.{model}", *written)
     yield from _accepted_changes(base.accepted, head.accepted)
     before, after = base.paths, head.paths
     if (before and set(before)) != (after and set(after)):
@@ -179,20 +189,21 @@ def _rule_changes(old: PreparedSuite, new: PreparedSuite) -> Iterator[EvalChange
 def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
     if old.id != new.id:
         yield EvalChange("renamed", before=old.id, after=new.id)
-    if old.fingerprint != new.fingerprint:
-        edited = [
-            name
-            for name in ("input", "history", "expected", "options")
-            if not same(getattr(old.case, name), getattr(new.case, name))
-        ]
-        for name in edited:
-            before, after = _texts(getattr(old.case, name), getattr(new.case, name), unset=MISSING)
-            if name == "expected":
-                yield EvalChange("expected_changed", before=before, after=after)
-            else:
-                yield EvalChange("case_edited", subject=name, before=before, after=after)
-        if not edited:
-            yield EvalChange("case_edited", subject="conversation")
+    is_edited = old.fingerprint != new.fingerprint
+    edits = [
+        (name, before, after)
+        for name in _GIVEN
+        for before, after in [(getattr(old.case, name), getattr(new.case, name))]
+        if (is_edited and not same(before, after)) or not _typed_alike(before, after)
+    ]
+    for name, *values in edits:
+        before, after = _texts(values[0], values[1], unset=MISSING)
+        if name == "expected":
+            yield EvalChange("expected_changed", before=before, after=after)
+        else:
+            yield EvalChange("case_edited", subject=name, before=before, after=after)
+    if is_edited and not edits:
+        yield EvalChange("case_edited", subject="conversation")
     if old.case.session != new.case.session:
         yield _edit("case_edited", "session", old.case.session, new.case.session)
     # Metadata is only a label, unless the user's own code can read it.
@@ -201,7 +212,7 @@ def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
     ):
         yield _edit("case_edited", "metadata", old.case.metadata, new.case.metadata)
     yield from _limit("timeout", old.timeout, new.timeout)
-    if list(map(_EXACTLY, old.checks)) != list(map(_EXACTLY, new.checks)):
+    if list(map(_exactly, old.checks)) != list(map(_exactly, new.checks)):
         yield from _assertion_changes(old.checks, new.checks)
 
 
@@ -219,7 +230,7 @@ def _assertion_changes(olds: Sequence[Check], news: Sequence[Check]) -> Iterator
         if old.is_strict != new.is_strict:
             policies = ("strict" if each.is_strict else "regression" for each in (old, new))
             yield _edit("tightened" if new.is_strict else "policy_changed", new.name, *policies)
-        if old.fingerprint != new.fingerprint:
+        if _exactly(old) != _exactly(new):
             yield from _setting_changes(old, new)
     for each, earlier in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
         if not earlier:
@@ -248,7 +259,13 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[s
         (name, old.get(name), new.get(name))
         for name in {**old, **new}
         if not same(old.get(name, MISSING), new.get(name, MISSING))
+        or (name == "value" and not _typed_alike(old[name], new[name]))
     ]
+
+
+def _typed_alike(old: Any, new: Any) -> bool:
+    """Fingerprints take 3.10 for 3.1, but they are compared with text as they were typed."""
+    return number_spellings(old) == number_spellings(new)
 
 
 def _limit(

@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from fairgate.agents.base import Agent
 from fairgate.assertions.base import Assertion, Inherited
+from fairgate.assertions.sources import code_digest
 from fairgate.evals.case import Case, Conversation, WithValue, checked_history
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import Rules
 from fairgate.model.patterns import compile_selector
 from fairgate.model.results import COMPLETED
-from fairgate.model.values import BLANK, MISSING, fingerprint, fingerprinter
+from fairgate.model.values import BLANK, MISSING, fingerprint, fingerprinter, number_spellings
 
 GOAL_REACHED = "goal_reached"
 
@@ -28,6 +29,13 @@ class Check:
     name: str
     value: Any
     fingerprint: str
+    code: str | None = None
+    """A digest of a scorer's code. Unlike the fingerprint, it follows imports."""
+
+    @property
+    def takes_expected(self) -> bool:
+        assertion = self.assertion
+        return self.value is not assertion.value and self.fingerprint == assertion.fingerprint
 
     @property
     def is_strict(self) -> bool:
@@ -37,8 +45,11 @@ class Check:
     def settings(self) -> dict[str, Any]:
         """What decides the grade. A value that is the case's `expected` is left to the case."""
         settings = self.assertion.settings()
-        if self.fingerprint != self.assertion.fingerprint:
+        is_own = self.value is self.assertion.value
+        if number_spellings(self.value) if is_own else not self.takes_expected:
             settings["value"] = self.value
+        if self.code:
+            settings["scorer"] = fingerprint(settings.get("scorer"), self.code)
         return settings
 
 
@@ -50,6 +61,7 @@ class PreparedCase:
     checks: Sequence[Check]
     conversation: Conversation | None
 
+    # The gate pairs cases by these two names, which a baseline's cases also have.
     @property
     def id(self) -> str:
         return self.case.id
@@ -171,7 +183,9 @@ class _Checks:
             elif assertion.value is MISSING and assertion.takes_value:
                 self._makers[key] = _with_value_from_case(assertion, name)
             else:
-                self._makers[key] = _always(assertion, name)
+                self._makers[key] = _always(
+                    assertion, name, code_digest(assertion, self._inherited)
+                )
         return self._makers[key]
 
 
@@ -179,8 +193,8 @@ def _identity(given: Assertion | WithValue) -> int:
     return -id(given.bare) if type(given) is WithValue else id(given)
 
 
-def _always(assertion: Assertion, name: str) -> _Maker:
-    check = Check(assertion, name, assertion.value, assertion.fingerprint)
+def _always(assertion: Assertion, name: str, code: str | None = None) -> _Maker:
+    check = Check(assertion, name, assertion.value, assertion.fingerprint, code)
     return lambda case, given: check
 
 
@@ -214,10 +228,28 @@ def _with_value_from_case(bare: Assertion, name: str) -> _Maker:
         try:
             return Check(bare, name, parse(value), digest)
         except ValidationError as error:
-            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            reason = _reason(error)
             raise ValueError(f"`{name}` cannot use `{selector or 'expected'}`: {reason}") from None
 
     return make
+
+
+def _reason(error: ValidationError) -> str:
+    """Of a union's members, the one that got furthest is the one that was meant."""
+    errors = error.errors()
+    depth = max(len(each["loc"]) for each in errors)
+    deepest = [each for each in errors if len(each["loc"]) == depth]
+    wording = {"missing": "lacks the key", "extra_forbidden": "has the unknown key"}
+    first = deepest[0]
+    items = [step + 1 for step in first["loc"] if isinstance(step, int)]
+    if first["type"] not in wording:
+        return "".join(f"item {n}: " for n in items) + first["msg"].removeprefix("Value error, ")
+    keys = [
+        f"{wording[each['type']]} `{each['loc'][-1]}`"
+        for each in deepest
+        if each["type"] in wording and each["loc"][:-1] == first["loc"][:-1]
+    ]
+    return f"{f'item {items[-1]}' if items else 'it'} {' and '.join(keys[:4])}"
 
 
 def _select(selector: str, case: Case, name: str) -> Any:

@@ -12,6 +12,7 @@ from fairgate.model.errors import UsageError
 from fairgate.model.evals import DEFAULT_FALSE_ALARM, Accepted
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.report import Selection, Shard
+from fairgate.prices import Prices
 
 CommentMode = Literal["always", "changes", "never"]
 
@@ -35,6 +36,7 @@ class Project:
     """None where the gateway only observes."""
     max_spend: float | None = None
     """US dollars, for the whole run."""
+    prices: Prices = field(default_factory=Prices)
     accepted: Sequence[Accepted] = ()
     """Those that have run out too."""
 

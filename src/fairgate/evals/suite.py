@@ -1,19 +1,25 @@
 """A suite's settings, which the manifest shares with the Python API, and the API's `Suite`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr, SkipValidation
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
 
 from fairgate.agents.base import Agent
 from fairgate.agents.python import FunctionAgent
 from fairgate.assertions.base import Assertion, Inherited
 from fairgate.evals.case import Case
 from fairgate.evals.prepared import PreparedSuite, prepare_cases
+from fairgate.evals.unchecked import refuse_unchecked
 from fairgate.llm.models import Model
 from fairgate.model.errors import Source
 from fairgate.model.evals import Policy, Rules
 from fairgate.model.settings import Duration, PositiveCount, Settings, Share, Text
+
+# A tuple, since what was added to a list later would never run. Its items are checked in `prepare`.
+_FIXED = GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(tuple))
 
 Increase = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 
@@ -92,18 +98,17 @@ class Suite(SuiteSettings):
 
     agent: Any
     """An `Agent`, a callable, or an object with `run`."""
-    cases: SkipValidation[Sequence[Case]]
-    assertions: SkipValidation[Sequence[Assertion]] = ()
+    cases: Annotated[Sequence[Case], _FIXED]
+    assertions: Annotated[Sequence[Assertion], _FIXED] = ()
     judge: Model | None = None
-    _prepared: PreparedSuite = PrivateAttr()
 
     def __init__(self, **settings: Any) -> None:
         # Not in `model_post_init`, whose errors pydantic would wrap and follow with every case.
         super().__init__(**settings)
+        refuse_unchecked([self.prepared])
+
+    @cached_property
+    def prepared(self) -> PreparedSuite:
         agent = self.agent if isinstance(self.agent, Agent) else FunctionAgent(function=self.agent)
         inherited = Inherited(self.threshold, self.judge)
-        self._prepared = self.prepare(agent, self.cases, self.assertions, inherited)
-
-    @property
-    def prepared(self) -> PreparedSuite:
-        return self._prepared
+        return self.prepare(agent, self.cases, self.assertions, inherited)

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -36,6 +36,8 @@ class Document:
     warnings: Sequence[str] = ()
     aliased_bytes: int = 0
     """How much larger it is with its aliases written out."""
+    part: str = ""
+    """Where a line's number is not enough, the words that start a message, naming the sheet."""
 
     def source(self, trail: Trail) -> Source:
         """Where a value is written, or else the nearest one that holds it."""
@@ -48,13 +50,18 @@ class Document:
         return Source(self.path, line)
 
     def error(self, message: str, trail: Trail = ()) -> UsageError:
-        return UsageError(message, self.source(trail))
+        return UsageError(self.part + message, self.source(trail))
 
 
 def holds(value: Any, step: str | int) -> bool:
     if isinstance(value, list):
         return isinstance(step, int) and step < len(value)
     return isinstance(value, dict) and step in value
+
+
+def has_input(names: Iterable[str], input_names: Collection[str]) -> bool:
+    """Whether a row's keys, or a header's cells, include one that the input is read from."""
+    return any(name.strip().casefold() in input_names for name in names)
 
 
 def too_deep(value: Any) -> bool:
@@ -111,7 +118,7 @@ class Problems:
 
     def add_mistake(self, mistake: Mistake, document: Document, trail: Trail) -> None:
         for each in (mistake, *mistake.others):
-            if each.message in self._errors or len(self._errors) >= MAX_PROBLEMS:
+            if document.part + each.message in self._errors or len(self._errors) >= MAX_PROBLEMS:
                 self.count += 1
             else:
                 self.add(document.error(each.message, trail + each.trail))

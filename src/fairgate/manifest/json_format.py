@@ -23,6 +23,7 @@ from fairgate.manifest.document import (
 from fairgate.model.errors import Source, UsageError
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_NEXT_MAPPING = re.compile(r"\}[ \t]*+(\n\s*+)\{")
 _BETWEEN = re.compile(r"[\s,:]*")
 
 
@@ -73,11 +74,40 @@ def parse_json(text: str) -> Any:
     return value
 
 
+def read_json_dataset(path: str, text: str) -> Document:
+    """One value, one on each line, or several that each span lines, as `jq` prints them.
+
+    Tools name all three either way, so the name decides only what is said of broken JSON.
+    """
+    start = _after_gap(text, 0)
+    first = text[start : text.find("\n", start) + 1 or None].strip()
+    if not path.lower().endswith(".json") and first != "{" and not first.startswith("["):
+        return read_json_lines(path, text)
+    if first.startswith("{") and _is_followed(text, start):
+        return read_json_lines(path, text) if first.endswith("}") else _read_values(path, text)
+    return read_json(path, text)
+
+
+def _is_followed(text: str, start: int) -> bool:
+    """Whether another mapping starts on a later line than the end of the first."""
+    if not _NEXT_MAPPING.search(text):
+        return False
+    try:
+        return bool(_NEXT_MAPPING.match(text, _skip(text, start)[1] - 1))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _read_values(path: str, text: str) -> Document:
+    """No text in JSON holds a line break, and no valid JSON has `}` and then `{`."""
+    return read_json(path, "[" + _NEXT_MAPPING.sub(r"},\1{", text) + "]")
+
+
 def read_json(path: str, text: str) -> Document:
     try:
         value = parse_json(text) if text.strip() else None
     except json.JSONDecodeError as error:
-        hint = "a file with one case on each line should be named .jsonl"
+        hint = "put the cases in one list, or each on a line of its own"
         raise UsageError(_not_json(error, hint), Source(path, error.lineno)) from None
     except Mistake as mistake:
         line = text.count("\n", 0, _refused_at(text)) + 1
@@ -112,8 +142,6 @@ def read_json_lines(path: str, text: str) -> Document:
             rows.append(parse_json(written))
         except json.JSONDecodeError as error:
             message = _not_json(error, "each line holds one case, with no comma after it")
-            if written.strip() in ("[", "{"):
-                message += "; JSON that spans lines belongs in a .json file"
             raise UsageError(message, Source(path, line)) from None
         except Mistake as mistake:
             raise UsageError(mistake.message, Source(path, line)) from None

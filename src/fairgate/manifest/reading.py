@@ -6,12 +6,11 @@ import io
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from fairgate.manifest.csv_format import read_csv
 from fairgate.manifest.document import (
     MARKS,
     MAX_FILE_BYTES,
@@ -22,7 +21,8 @@ from fairgate.manifest.document import (
     shown,
     suggest,
 )
-from fairgate.manifest.json_format import read_json, read_json_lines
+from fairgate.manifest.json_format import read_json, read_json_dataset
+from fairgate.manifest.tables import read_csv
 from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.evals import Files
@@ -32,14 +32,12 @@ ACCEPTED = "fairgate.accepted.yml"
 Format = Callable[[str, str], Document]
 
 _FORMATS: dict[str, Format] = {
-    ".yml": read_yaml,
-    ".yaml": read_yaml,
-    ".json": read_json,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".csv": read_csv,
-    ".tsv": read_csv,
+    **dict.fromkeys((".yml", ".yaml"), read_yaml),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json_dataset),
 }
+_TABLES = (".csv", ".tsv")
+_WORKBOOK = re.compile(r"(.*\.xls[xm])(?:#(.+))?", re.IGNORECASE)
+_LFS_POINTER = b"version https://git-lfs."
 
 
 class Reader:
@@ -78,22 +76,37 @@ class Reader:
 
     def find(self, written: str) -> Sequence[str]:
         """The dataset files that a path or a glob names."""
+        workbook = _WORKBOOK.fullmatch(written)
+        sheet = f"#{workbook[2]}" if workbook and workbook[2] else ""
+        written = written.removesuffix(sheet)
         if not glob.has_magic(written):
-            return [self._path(written)]
+            return [self._path(written) + sheet]
         pattern = self.pattern(written)
         self.globs.append(pattern)
         own = self._manifest, self._path(ACCEPTED)
-        if found := [path for path in self._files.glob(pattern) if path not in own]:
+        # Excel keeps a `~$` file beside a workbook that is open.
+        matches = (path for path in self._files.glob(pattern) if "/~$" not in f"/{path}")
+        if found := [path + sheet for path in matches if path not in own]:
             return found
         raise Mistake(f"no file matches {shown(pattern)}")
 
-    def dataset(self, path: str, input_name: str) -> Document:
-        if read := _FORMATS.get(posixpath.splitext(path)[1].lower()):
-            return self._document(
-                path, partial(read_csv, column=input_name) if read is read_csv else read
-            )
+    def dataset(self, path: str, input_names: Collection[str]) -> list[Document]:
+        """A file's document, or one for each sheet of a workbook."""
+        extension = posixpath.splitext(path)[1].lower()
+        if workbook := _WORKBOOK.fullmatch(path):
+            from fairgate.manifest.workbooks import read_workbook
+
+            path, sheet = workbook.groups()
+            documents, size = read_workbook(path, self._read(path), input_names, sheet)
+            self._count(size)
+            return documents
+        if extension in _TABLES:
+            return [self._document(path, partial(read_csv, input_names=input_names))]
+        if extension in _FORMATS:
+            return [self._document(path, _FORMATS[extension])]
+        extensions = ", ".join([*_FORMATS, *_TABLES, ".xlsx"])
         raise Mistake(
-            f"{shown(path)} is not a dataset file ({', '.join(_FORMATS)}); `cases` takes paths, "
+            f"{shown(path)} is not a dataset file ({extensions}); `cases` takes paths, "
             "globs such as `evals/*.yml`, and mappings with an `input`"
         )
 
@@ -142,6 +155,8 @@ class Reader:
             raise Mistake(f"cannot read {shown(path)}: {error.strerror or error}") from None
         if len(data) > MAX_FILE_BYTES:
             raise Mistake(f"{shown(path)} is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+        if data.startswith(_LFS_POINTER):
+            raise UsageError("this is a Git LFS pointer; check out with `lfs: true`", Source(path))
         self._count(len(data))
         self.paths.append(path)
         return data
@@ -168,8 +183,6 @@ def decode(path: str, data: bytes) -> str:
         raise UsageError(f"this line has a NUL byte; remove it, or {advice}", Source(path, line))
     if text.startswith("```"):
         raise UsageError("this is a Markdown code fence; remove it, and the last", Source(path))
-    if text.startswith("version https://git-lfs."):
-        raise UsageError("this is a Git LFS pointer; check out with `lfs: true`", Source(path))
     return text
 
 

@@ -17,6 +17,7 @@ from fairgate.model.evals import DEFAULT_FALSE_ALARM
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.patterns import Pattern
 from fairgate.model.settings import Duration, Settings, Text
+from fairgate.prices import Price
 
 Schema = dict[str, Any]
 
@@ -147,6 +148,9 @@ class Manifest(Settings):
     )
     max_spend: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = Field(
         default=None, description="US dollars for the whole run. Cases left then are not graded."
+    )
+    prices: dict[str, Price] = Field(
+        default={}, description="By model, with `*` as a wildcard. They replace the known prices."
     )
     replay: ReplaySettings | StrictBool = Field(
         default=True, description="How recorded model replies are reused. False only observes."

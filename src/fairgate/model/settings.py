@@ -1,7 +1,7 @@
 """The base class and the field types of everything that users configure."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -23,8 +23,17 @@ class Settings(BaseModel):
         validate_by_name=True,
     )
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's own would keep all that was worked out from the old values."""
+        copy = super().model_copy(deep=deep)
+        if not update:
+            return copy
+        return type(self)(
+            **{name: getattr(copy, name) for name in copy.model_fields_set} | {**update}
+        )
+
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values. Unlike `model_copy`, it keeps no cached property."""
+        """A copy with other values, which are not validated."""
         kept = {name: getattr(self, name) for name in type(self).model_fields}
         return self.model_construct(self.model_fields_set | changes.keys(), **kept | changes)
 

@@ -52,6 +52,12 @@ def as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def number_spellings(value: Any) -> list[str]:
+    """How a number, or those in a list, were typed. Against text, 3.10 is not the `same` as 3.1."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [as_text(item) for item in items if isinstance(item, int | float)]
+
+
 def same(left: Any, right: Any) -> bool:
     """Structural equality: key order is ignored, 250 is 250.0, and true is not 1."""
     if isinstance(left, dict):

@@ -1,14 +1,22 @@
-"""CSV, as spreadsheets save it."""
+"""Tables, as spreadsheets save them: CSV, and the rows that any sheet has under its header."""
 
 import csv
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from fairgate.manifest.document import MAX_CASES, MAX_FILE_BYTES, TOO_MANY, Document, Mistake, shown
+from fairgate.manifest.document import (
+    MAX_CASES,
+    MAX_FILE_BYTES,
+    TOO_MANY,
+    Document,
+    Mistake,
+    has_input,
+    shown,
+)
 from fairgate.manifest.json_format import parse_json
 from fairgate.model.errors import Source, UsageError
 
@@ -21,9 +29,13 @@ _QUOTED = re.compile(r'"[^"]*"')
 _MAY_BE_JSON = re.compile(r"\s*(?:[\[{]|(?:-?[0-9][-+.0-9eE]*|true|false|null)\s*$)")
 
 
-def read_csv(path: str, text: str, column: str = "input") -> Document:
-    """`column` is one that the header should have, by which it is told from a title."""
-    records = _records(path, text, column)
+def read_csv(path: str, text: str, input_names: Collection[str] = ("input",)) -> Document:
+    """The header is told from a title by having one of `input_names`."""
+    return read_table(path, _records(path, text, input_names))
+
+
+def read_table(path: str, records: Iterator[tuple[int, list[str]]]) -> Document:
+    """The header, and then the rows that are not blank, each after its line's number."""
     header_line, header = next(records, (1, []))
     columns = [name.strip() for name in header]
     for name, count in Counter(columns).items():
@@ -75,11 +87,11 @@ def _fault(cells: list[str], header: list[str], header_line: int) -> str | None:
     return f"this row has the wrong number of cells, {counts}; {advice}"
 
 
-def _records(path: str, text: str, column: str) -> Iterator[tuple[int, list[str]]]:
+def _records(path: str, text: str, input_names: Collection[str]) -> Iterator[tuple[int, list[str]]]:
     """The rows from the header on that are not blank, each with the line that it starts on."""
     if declared := _EXCEL_SEPARATOR.match(text):
         text = text[declared.end() :]
-    start = _header_start(text[:_LOOK_AHEAD], column)
+    start = _header_start(text[:_LOOK_AHEAD], input_names)
     header = _outline(text[start : start + _LOOK_AHEAD]).lstrip().partition("\n")[0]
     separator = declared[1] if declared else max(_SEPARATORS, key=header.count)
     spaced = 0 < header.count(separator) == header.count(f"{separator} ")
@@ -98,15 +110,14 @@ def _records(path: str, text: str, column: str) -> Iterator[tuple[int, list[str]
         raise UsageError(f"this is not valid CSV: {error}; {advice}", Source(path, line)) from None
 
 
-def _header_start(text: str, column: str) -> int:
-    """The first line that names the column is the header, if all above it have fewer cells."""
+def _header_start(text: str, input_names: Collection[str]) -> int:
+    """The first line that names the input is the header, if all above it have fewer cells."""
     start = widest = 0
     for line in text.split("\n", _MOST_TITLE_LINES + 1)[: _MOST_TITLE_LINES + 1]:
         if line.count('"') % 2:
             break
         width = len(_FILLED_CELL.findall(_outline(line)))
-        names = [cell.strip(' "').casefold() for cell in _FILLED_CELL.findall(line)]
-        if column.strip().casefold() in names:
+        if has_input((cell.strip(' "') for cell in _FILLED_CELL.findall(line)), input_names):
             return start if width > widest else 0
         start, widest = start + len(line) + 1, max(widest, width)
     return 0
