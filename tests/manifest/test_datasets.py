@@ -288,3 +288,11 @@ def test_selectors_look_inside_a_cell_that_holds_json(folder, name, content):
 )
 def test_an_error_in_a_trajectory_names_the_key(folder, refusal, row, keys):
     assert "key `args`" in refusal(folder.dataset, "a.yml", f"- input: a\n  {row}", keys)
+
+
+def test_an_eval_set_loads_with_selectors_into_its_conversation(folder):
+    turn = {"user_content": {"parts": [{"text": "a"}]}}
+    dataset = {"eval_set_id": "x", "eval_cases": [{"eval_id": "one", "conversation": [turn]}]}
+    keys = "fields: {id: eval_id, input: 'conversation[0].user_content.parts[0].text'}"
+    [case] = folder.cases("a.evalset.json", json.dumps(dataset), keys)
+    assert (case.id, case.input, case.conversation) == ("one", "a", None)

@@ -100,3 +100,8 @@ def test_a_copy_of_an_assertion_has_its_own_fingerprint():
     before = first.fingerprint
     after = first.model_copy(update={"value": "b"}).fingerprint
     assert before != after == fg.Contains("b", ignore_case=True).fingerprint
+
+
+def test_assertions_beside_a_datasets_cases_are_refused(folder, refusal):
+    message = refusal(folder.dataset, "a.yml", "cases: [input: a]\nassert: [contains: b]", CHECKED)
+    assert message.startswith("a.yml:2: `assert` would check nothing here")

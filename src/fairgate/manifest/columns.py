@@ -99,11 +99,10 @@ class Columns:
             case = {key: row[column] for key, column in plan.columns.items() if column in row}
         for name in plan.switches:
             _refuse_switch(name, row.get(name))
-        self.unused = (
-            next((why for name, why in plan.unused.items() if row.get(name) not in _NOTHING), None)
-            if plan.unused
-            else None
-        )
+        self.unused = None
+        for name in plan.unused:
+            if row.get(name) not in _NOTHING:
+                self.unused = plan.unused[name]
         if plan.entered:
             row = row | {name: _opened(row[name]) for name in plan.entered if name in row}
         for key, selector in plan.selectors.items():
@@ -153,7 +152,7 @@ class Columns:
         mapped = set(plan.columns.values())
         for key in CASE_KEYS:
             column = None if key in self._fields else _column(key, names)
-            if key == "history" and column in self._named:
+            if key in ("history", "conversation") and column in self._named:
                 continue  # A selector already puts it in the input or in an assertion.
             # With `input: conversation`, that column is the input, and not a conversation too.
             if column and (column not in mapped or key in ("id", "input", "expected")):

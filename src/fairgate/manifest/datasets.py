@@ -22,7 +22,7 @@ from fairgate.manifest.document import (
 )
 from fairgate.manifest.reading import Reader
 from fairgate.manifest.schema import CASE_KEYS, CaseEntry, SuiteEntry
-from fairgate.manifest.validation import Assertions, describe, unknown_key, validate
+from fairgate.manifest.validation import Assertions, describe, is_foreign, unknown_key, validate
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.values import MISSING, fingerprint
 
@@ -77,20 +77,10 @@ class CaseLoader:
 
     def _from_dataset(self, dataset: Document, columns: Columns) -> list[Case]:
         self.warnings += dataset.warnings
-        whole = dataset.value
-        key = _list_key(whole, columns.input_names) if isinstance(whole, dict) else None
-        if key is None and isinstance(whole, dict) and whole:
-            if not has_input(whole, columns.input_names):
-                raise dataset.error(f"{_WANTED}, but this has only {listed(whole)}")
-            return self._from_rows([whole], columns, _as_one_row(dataset), ())
-        rows, trail = (whole, ()) if key is None else (whole[key], (key,))
-        if not rows:
-            raise dataset.error("this dataset has no cases", trail)
-        if not isinstance(rows, list):
-            raise dataset.error(f"{_WANTED}, but this is {describe(rows)}", trail)
+        dataset, rows, trail = rows_of(dataset, columns.input_names)
         cases = self._from_rows(rows, columns, dataset, trail)
-        if key is not None:
-            self._note_other_keys(dataset, key, cases)
+        if trail:
+            self._note_other_keys(dataset, str(trail[0]), cases)
         return cases
 
     def _note_other_keys(self, dataset: Document, key: str, cases: Sequence[Case]) -> None:
@@ -101,6 +91,10 @@ class CaseLoader:
             and value
             and (isinstance(value, list | dict) or name in SuiteEntry.model_fields)
         ]
+        checks = dataset.value.get("assert")
+        if isinstance(checks, list) and not all(map(is_foreign, checks)):
+            message = "`assert` would check nothing here: move it to the suite, or into each case"
+            raise dataset.error(message, ("assert",))
         if others:
             self.warnings.append(
                 f"{dataset.source((others[0],))}: only {shown(key)} is read from this dataset, "
@@ -167,25 +161,34 @@ class CaseLoader:
                 source=source,
             )
         entry = validate(CaseEntry, written, "a case")
-        return Case(
-            _UNNAMED if entry.id is None else entry.id,
-            entry.input,
-            entry.expected,
-            metadata=entry.metadata or {},
-            options=entry.options or {},
-            session=entry.session,
-            history=entry.history or (),
-            assertions=self._assertions.of_case(entry.assert_) if entry.assert_ else (),
-            timeout=entry.timeout,
-            conversation=entry.conversation,
-            source=source,
-        )
+        return entry.case(_UNNAMED, self._assertions.of_case(entry.assert_ or ()), source)
+
+
+def rows_of(dataset: Document, input_names: Collection[str]) -> tuple[Document, list[Any], Trail]:
+    """A dataset's rows, with the document and the trail that give their lines."""
+    rows = dataset.value
+    trail: Trail = ()
+    if isinstance(rows, dict) and rows:
+        if (key := _list_key(rows, input_names)) is not None:
+            rows, trail = rows[key], (key,)
+        elif has_input(rows, input_names):
+            dataset = _as_one_row(dataset)
+            rows = dataset.value
+        else:
+            raise dataset.error(f"{_WANTED}, but this has only {listed(rows)}")
+    if not rows:
+        raise dataset.error("this dataset has no cases", trail)
+    if not isinstance(rows, list):
+        raise dataset.error(f"{_WANTED}, but this is {describe(rows)}", trail)
+    return dataset, rows, trail
 
 
 def _list_key(dataset: Mapping[str, Any], input_names: Collection[str]) -> str | None:
     """The key of the list of cases, where only one can be meant."""
     if "cases" in dataset:
         return "cases"
+    if has_input(dataset, input_names):
+        return None
     lists = [
         key
         for key, value in dataset.items()
@@ -195,8 +198,6 @@ def _list_key(dataset: Mapping[str, Any], input_names: Collection[str]) -> str |
         and not unused_check(key)
     ]
     with_input = [key for key in lists if has_input(dataset[key][0], input_names)]
-    if has_input(dataset, input_names):
-        return None
     # A list that only lacks the input is still the one, and its rows will say what they lack.
     found = with_input or [key for key in lists if len(lists) == 1 or "case" in key.lower()]
     return found[0] if len(found) == 1 else None

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, StrictBool, WithJsonSchema
@@ -9,10 +10,11 @@ from pydantic.json_schema import models_json_schema
 
 from fairgate import agents, assertions
 from fairgate.assertions.base import BARE, Assertion, Inherited
-from fairgate.evals.case import Conversation, checked_history
+from fairgate.evals.case import Case, Conversation, WithValue, checked_history
 from fairgate.evals.project import CommentMode
 from fairgate.evals.suite import SuiteSettings
 from fairgate.llm.models import Model
+from fairgate.model.errors import Source
 from fairgate.model.evals import DEFAULT_FALSE_ALARM
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.patterns import Pattern
@@ -94,6 +96,23 @@ class CaseEntry(Settings):
     conversation: Conversation | None = Field(
         default=None, description="Further turns: scripted, or from a simulated user."
     )
+
+    def case(
+        self, default_id: str, assertions: Sequence[Assertion | WithValue], source: Source
+    ) -> Case:
+        return Case(
+            default_id if self.id is None else self.id,
+            self.input,
+            self.expected,
+            metadata=self.metadata or {},
+            options=self.options or {},
+            session=self.session,
+            history=self.history or (),
+            assertions=assertions or (),
+            timeout=self.timeout,
+            conversation=self.conversation,
+            source=source,
+        )
 
 
 CASE_KEYS = tuple(field.alias or name for name, field in CaseEntry.model_fields.items())
