@@ -24,6 +24,10 @@ class Job:
     selection: Selection | None = None
     shard: Shard | None = None
     resume: Path | None = None
+    live: bool = False
+    """Replay nothing, and ignore `paths`."""
+    replay: Path | None = None
+    """A report whose tapes to use in place of the baseline's."""
     evals_from: Literal["head", "base"] = "head"
     base_branch: str | None = None
     """In a local run, any ref."""

@@ -1,7 +1,7 @@
 """What an agent did with one input."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fairgate.model.errors import Fault
@@ -66,6 +66,16 @@ def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
         return sum(amounts) if amounts else None
 
     return Usage(*map(total, Usage.__slots__))
+
+
+def whole_usage(parts: Sequence[Usage | None]) -> Usage | None:
+    """A sum that misses a part would slip under a limit, so it is left unreported."""
+    total = total_usage(parts)
+    if total and not all(part and part.tokens is not None for part in parts):
+        total = Usage(cost=total.cost)
+    if total and not all(part and part.cost is not None for part in parts):
+        total = replace(total, cost=None)
+    return total
 
 
 @dataclass(frozen=True, slots=True)
