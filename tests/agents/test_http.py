@@ -5,6 +5,8 @@ import os
 import socket
 import sys
 import threading
+import time
+from dataclasses import replace
 
 import pytest
 from pydantic import ValidationError
@@ -15,6 +17,8 @@ from fairgate.agents.http import HttpAgent
 from fairgate.assertions.limits import ExpectError
 from fairgate.assertions.text import Contains
 from fairgate.evals.case import Case
+from fairgate.model.case import Context
+from fairgate.resources import Resources
 
 pytestmark = pytest.mark.usefixtures("short_waits")
 
@@ -104,6 +108,12 @@ def test_a_run_record_gives_calls_and_usage():
         (api_error(500, "oops"), "unavailable"),
         (Reply({"success": False, "errors": ["down"], "messages": []}, 502), "unavailable"),
         (Reply({"messages": ["upstream is down"]}, 500), "unavailable"),
+        (Reply({"messages": [], "status": "error", "error": "KeyError", "id": 1}, 500), "fail"),
+        (Reply({"messages": [], "error": "KeyError"}, 500), "fail"),
+        (Reply({"events": []}, 502), "fail"),
+        (Reply({"messages": [], "status": "unavailable"}, 503), "unavailable"),
+        (api_error(404, "No", code="model_not_found"), "fail"),
+        (api_error(400, "Insufficient funds for this transfer"), "fail"),
         (Reply({"events": [{"type": "run_failed"}]}, 500), "fail"),
         (api_error(400, "You have reached your spend limit"), "unavailable"),
         (Reply("", 302, {"location": "/login"}), "unavailable"),
@@ -270,6 +280,41 @@ def test_a_server_that_dies_says_how(port):
     trials = trials_of(served(port), 30)
     assert [ending(trial) for trial in trials] == ["pass", *["unavailable"] * 29]
     assert any("out of memory" in trial.message for trial in trials[1:])
+
+
+ANSWERS = """
+import http.server, json, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
+        self.send_error(asked or undefined_name)
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
+def test_the_errors_of_a_server_that_fairgate_started_are_not_external(port):
+    cases = [Case(f"c{status}", status) for status in (0, 404, 500, 503, 429)]
+    evidence = [trial.fault.evidence for trial in trials_of(served(port, ANSWERS), cases)]
+    assert evidence == [*["own_server"] * 4, "service_error"]
+
+
+@pytest.mark.parametrize("reply", [Reply("no", 404), Reply("no", 500), DROP])
+def test_those_of_any_other_server_are(reply):
+    assert answered(reply).fault.is_external
+
+
+@pytest.mark.anyio
+async def test_the_contexts_headers_and_history_go_with_that_request_alone():
+    history = [{"role": "user", "content": "before"}]
+    plain = Context("s", "c", 1, "id", {}, time.time() + 60)
+    resources = Resources(environment={})
+    with Server("fine") as server:
+        slot = HttpAgent(server.url).open_slot(resources)
+        await slot.run("hi", replace(plain, headers={"traceparent": "00-1"}, history=history))
+        await slot.run("hi", plain)
+        await resources.aclose()
+    sent = [(each.headers["traceparent"], each.json.get("history")) for each in server.requests]
+    assert sent == [("00-1", history), (None, None)]
 
 
 @pytest.mark.parametrize(

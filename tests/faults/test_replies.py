@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate.faults.rules import from_reply
-from fairgate.model.errors import Refused
+from fairgate.model.errors import Refused, Ungraded
 
 
 def complaint(message="no", **fields):
@@ -58,6 +58,46 @@ def test_other_faults_of_the_service(error, status, reason):
     fault = fault_of(status, error)
     assert fault.message.startswith(f"it ({reason}): " if reason else "it: ")
     assert (fault.fault.is_external, fault.lasting) == (True, bool(reason))
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "evidence"),
+    [
+        (400, complaint("API Key not found. Please pass a valid API key."), "key_refused"),
+        (200, complaint(code="server_error"), "service_error"),
+        (200, complaint(code=502), "service_error"),
+        (200, complaint(code="429"), "service_error"),
+        (200, complaint(type="timeout_error"), "service_error"),
+        (200, complaint(code="never_seen_before"), "service_error"),
+        (200, complaint(code=402), "quota"),
+        (200, json.dumps({"response": {"error": {"code": "insufficient_quota"}}}), "quota"),
+        (503, complaint("The model m was not found on any replica"), "service_error"),
+        (404, "Not Found", "service_error"),
+    ],
+)
+def test_an_outage(status, body, evidence):
+    fault = fault_of(status, body)
+    assert (type(fault), fault.evidence) == (Ungraded, evidence)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "evidence"),
+    [
+        (200, complaint(code="tool_use_failed", status_code=400), None),
+        (200, json.dumps({"error": {"message": "no"}, "status_code": 400}), None),
+        (200, complaint(type="invalid_request_error"), None),
+        (200, json.dumps({"response": {"error": {"code": "invalid_prompt"}}}), None),
+        (400, complaint("cannot read `connection refused`", code="ECONNREFUSED"), None),
+        (404, complaint(code="model_not_found"), "missing_model"),
+        (200, complaint(code="model_not_found"), "missing_model"),
+        (404, complaint("model: claude-0", type="not_found_error"), "missing_model"),
+        (404, complaint("models/gemini-0 is not found for API version v1"), "missing_model"),
+        (404, complaint(code="DeploymentNotFound"), "missing_model"),
+    ],
+)
+def test_a_request_that_is_at_fault(status, body, evidence):
+    fault = fault_of(status, body)
+    assert (type(fault), fault.evidence) == (Refused, evidence)
 
 
 def test_a_case_that_talks_of_quotas_is_not_mistaken_for_one():

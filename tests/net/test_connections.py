@@ -70,6 +70,19 @@ def test_a_redirect_within_the_origin_is_followed():
     assert (server.requests[1].path, server.requests[1].json["input"]) == ("/chat/", "question")
 
 
+def test_a_redirect_keeps_the_headers():
+    headers = {"cookie": "sid=1", "authorization": "Bearer k"}
+    with Server(Reply("", 307, {"location": "/chat/"}), "fine") as server:
+        trial_of(HttpAgent(server.url, headers=headers))
+    assert {name: server.requests[1].headers[name] for name in headers} == headers
+
+
+@pytest.mark.parametrize("location", ["mailto:a", "http://[", "https:", "//:0"])
+def test_a_redirect_to_no_address_is_no_answer(location):
+    with Server(Reply("", 307, {"location": location})) as server:
+        assert ending(trial_of(HttpAgent(server.url))) == "unavailable"
+
+
 def test_a_redirect_to_another_origin_is_not():
     with Server("fine") as other, Server(Reply("", 308, {"location": other.url})) as server:
         trial = trial_of(HttpAgent(server.url))

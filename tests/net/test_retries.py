@@ -6,7 +6,7 @@ from email.utils import formatdate
 import httpx
 import pytest
 from support.evaluating import ending, trial_of, trials_of
-from support.servers import DROP, HANG, Reply, Server, refusing_url, silent_url
+from support.servers import DROP, HANG, Reply, Server, api_error, refusing_url, silent_url
 
 from fairgate.agents.http import HttpAgent
 from fairgate.net import endpoint
@@ -91,6 +91,30 @@ def test_the_wait_that_a_server_asks_for(headers, seconds):
     assert Answer(429, httpx.Headers(headers), "", "", 0).retry_after() == seconds
 
 
+SPENT = "You exceeded your current quota, please check your plan."
+RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7s"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        api_error(429, SPENT, details=[RETRY_INFO]),
+        Reply([{"error": {"message": f"{SPENT} Please retry in 7000ms."}}], 429),
+        api_error(402, "Insufficient credits", {"retry-after": "7"}),
+    ],
+)
+def test_a_limit_that_says_when_it_ends_is_waited_out(reply, pauses):
+    with Server(reply, "fine") as server:
+        assert trial_of(HttpAgent(server.url)).run.output == "fine"
+    assert pauses == [7]
+
+
+def test_a_402_that_names_no_wait_lasts():
+    with Server(api_error(402, "Insufficient credits"), "fine") as server:
+        fault = trial_of(HttpAgent(server.url)).fault
+    assert (fault.evidence, fault.lasting, len(server.requests)) == ("quota", True, 1)
+
+
 def test_a_wait_given_as_a_date():
     headers = httpx.Headers({"retry-after": formatdate(time.time() + 600, usegmt=True)})
     assert 500 < Answer(429, headers, "", "", 0).retry_after() <= 600
@@ -124,8 +148,10 @@ def test_retries_come_back_with_the_first_answer():
 
 def test_a_host_that_never_accepts_is_waited_for_once(monkeypatch):
     attempts = []
-    request = httpx.Request
-    monkeypatch.setattr(httpx, "Request", lambda *a, **k: attempts.append(a) or request(*a, **k))
+    send = httpx.AsyncClient.send
+    monkeypatch.setattr(
+        httpx.AsyncClient, "send", lambda *a, **k: attempts.append(a) or send(*a, **k)
+    )
     monkeypatch.setattr(endpoint, "CONNECT_SECONDS", 0.2)
     with silent_url() as url:
         trials = trials_of(HttpAgent(url), 100)

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from fairgate.agents.base import Agent, Slot, register
 from fairgate.agents.record import is_record, receive_reply
 from fairgate.model.case import Context
-from fairgate.model.errors import Refused, Ungraded
+from fairgate.model.errors import Refused
 from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.run import Run
 from fairgate.model.values import MISSING, as_text
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from fairgate.net.endpoint import Answer
 
 SUBJECT = "the agent's endpoint"
+
+_RECORD_FIELDS = frozenset(
+    {"messages", "events", "status", "error", "tool_calls", "trace_complete", "usage", "ttft_ms"}
+)
 
 Filler = Callable[[Any, Context], Any]
 
@@ -79,7 +83,7 @@ class _HttpSlot(Slot):
         body = agent.body
         self._body = _default_body if body is None else _compile_body(body, resources.expand)
         url, headers = resources.expand([agent.http, agent.headers])
-        self._endpoint = Endpoint(url, headers, resources, SUBJECT)
+        self._endpoint = Endpoint(url, headers, resources, SUBJECT, served=bool(agent.serve))
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
@@ -87,7 +91,9 @@ class _HttpSlot(Slot):
     async def run(self, input: Any, context: Context) -> Run:
         body = self._body(input, context)
         try:
-            answer = await self._endpoint.post(body, context, ran=self._has_record, stateful=True)
+            answer = await self._endpoint.post(
+                body, context, ran=self._has_record, stateful=True, headers=context.headers
+            )
         except Refused as refusal:
             return Run(status="error", error=refusal.message, refused=True)
         try:
@@ -112,7 +118,7 @@ class _HttpSlot(Slot):
             if not {"content-length", "transfer-encoding"} & answer.headers.keys():
                 # With no stated length, a dropped connection looks like the end of the reply.
                 problem = f"{SUBJECT} closed the connection amid its JSON"
-                raise Ungraded(problem, "unavailable", evidence="network")
+                raise self._endpoint.lost(problem)
             raise ValueError("the reply is not JSON")
         if selector and (data := _select(selector, data)) is None:
             raise ValueError(f"`reply: {selector}` finds nothing in the reply")
@@ -137,13 +143,16 @@ class _HttpSlot(Slot):
 
 
 def _tells_of_a_run(record: dict[str, Any]) -> bool:
-    """Gateways have error envelopes with `messages` too: an empty list, or lines of text."""
+    """Gateways have error envelopes with `messages` too, among fields that no record has."""
     if "output" in record or record.get("status") == "stopped":
         return True
-    items = record.get("messages") or record.get("events")
-    return isinstance(items, list) and any(
-        isinstance(item, dict) and item.keys() & {"role", "type"} for item in items
-    )
+    if items := record.get("messages") or record.get("events"):
+        return isinstance(items, list) and any(
+            isinstance(item, dict) and item.keys() & {"role", "type"} for item in items
+        )
+    # A run that failed before its first message.
+    reports_error = record.get("status") == "error" and not record.keys() & {"success", "errors"}
+    return reports_error or record.keys() <= _RECORD_FIELDS
 
 
 def _select(selector: str, data: Any) -> Any:
@@ -155,7 +164,8 @@ def _select(selector: str, data: Any) -> Any:
 
 def _default_body(input: Any, context: Context) -> dict[str, Any]:
     body = {"input": input, "session": context.session}
-    return body | {"options": dict(context.options)} if context.options else body
+    optional = {"options": dict(context.options), "history": list(context.history)}
+    return body | {name: value for name, value in optional.items() if value}
 
 
 def _compile_body(template: Any, expand: Callable[[str], str] = str) -> Filler:

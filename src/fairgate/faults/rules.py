@@ -1,4 +1,8 @@
-"""Whose fault a failure is: one table, for an exception, an HTTP reply and a program's stderr."""
+"""Whose fault a failure is: one table, for an exception, an HTTP reply and a program's stderr.
+
+An outage needs evidence from a service: a status, a code or a network error. The name of the
+project's own class, or a word in a log, is none.
+"""
 
 import errno
 import re
@@ -7,145 +11,199 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairgate.faults.parsing import Error, read_exception, read_reply, read_stderr
+from fairgate.faults.parsing import CLIENTS, Error, read_exception, read_reply, read_stderr
 from fairgate.model.errors import Cause, Evidence, Refused, Ungraded
 
 # Providers send these words with 400 as readily as with 401 or 429, so the status cannot tell.
 _SPENT = (
-    r"insufficient[_ ](quota|credit|balance|funds)|exceeded your (current )?quota|out of quota"
+    r"insufficient[_ ](quota|credit)|exceeded your (current )?quota|out of quota"
     r"|quota[_ ](is |has been |was )?(exceeded|exhausted)|credit[_ ]balance"
     r"|billing[_ ](hard|error|limit)|(spend(ing)?|usage|budget)[_ ](hard[_ ])?limit"
     r"|budget[_ ](has been )?exceeded|exceeded[_ ]?budget"
 )
 # Google words a per-minute limit like a spent quota, and then says when it ends.
-_PASSING = r"(retry|try again) (in|after) [\d.]+ ?m?s|per.?minute"
+_PASSING = r"(retry|try again) (in|after) [\d.]+ ?m?s|per.?minute|retryDelay"
 _BAD_KEY = (
     r"(invalid|incorrect|expired|revoked)[_ ](x-)?(api[_ -]?key|credentials)"
-    r"|authentication_error|api[_ ]key[_ ](is )?(not valid|invalid|expired|revoked)"
-    r"|permission_error"
+    r"|api[_ ]key[_ ](is )?(not valid|not found|invalid|expired|revoked)"
+    r"|(authentication|permission)_error|(ExpiredToken|UnrecognizedClient|AccessDenied)Exception"
 )
 _BARRED = (
     r"organization (has been (disabled|restricted)|must be verified)"
     r"|user location is not supported|\barrearage\b"
 )
-_MISSING_KEY = (
-    r"(api[ _-]?key|credentials)\W.{0,80}(must be set|not set|missing|required|not found)"
-    r"|(missing|no|set the|did not find)\W.{0,40}(api[ _-]?key|credentials)"
-    r"|could not resolve authentication"
+_NO_MODEL = (
+    r"model_(not_found|decommissioned)|DeploymentNotFound|not_found_error.* model: "
+    r"|\bmodels?\b.{0,100}(not found|does not exist)|no such model"
 )
-_BUSY = r"overloaded|rate.limit|\b(server|api)_error|server had an error"
+_BAD_REQUEST = (
+    r"\binvalid_(request|prompt|image|value|argument)|tool_use_failed|context_length_exceeded"
+    r"|content_(filter|policy)|request_too_large|not_found_error"
+    r"|failed to call a function|tool call validation failed|context (length|window)"
+)
+_OUTAGE_CODE = (
+    r"(?i:(internal_)?server_(error|is_overloaded)|(api|overloaded|timeout|rate_limit)_error"
+    r"|rate_limit_exceeded|service_unavailable(_error)?|(RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED)"
+    r"|(Throttling|TooManyRequests|Service(QuotaExceeded|Unavailable)|InternalServer"
+    r"|Model(StreamError|Timeout|NotReady)|ProvisionedThroughputExceeded)Exception)"
+)
+_OUTAGE_CLASS = CLIENTS + (
+    r"(?!web_).*(RateLimit|TooManyRequests|Throttl|ResourceExhausted|ServiceUnavailable|ServerError"
+    r"|BadGateway|Overloaded)"
+)
+_NETWORK_CODE = (
+    r"E(CONN[A-Z]+|TIMEDOUT|NOTFOUND|AI_AGAIN|(NET|HOST)UNREACH)|UND_ERR_(SOCKET|\w+TIMEOUT)"
+)
+_NETWORK_CLASS = (
+    r"builtins\.(Connection|Timeout)Error|(asyncio|concurrent)\..*TimeoutError|"
+    + CLIENTS
+    + r".*(Connect(ion|or\w*)?(Error|Closed|Failure)|Timeout|timeout$|DeadlineExceeded|gaierror"
+    r"|(Network|RemoteProtocol|ChunkedEncoding|ClientPayload|ClientOS|Proxy|Read|Write)Error"
+    r"|Disconnected|IncompleteRead|SSL\w*Error|Service(Request|Response)Error)"
+)
+# A database's driver has one class for outages and for mistakes in SQL.
 _CUT_OFF = (
     r"connection (refused|reset|failed|timed out|timeout)|(could not|can't) connect"
     r"|server (closed the connection|has gone away)|lost connection|translate host name"
 )
-_NETWORK_CLASS = (
-    r"Connect(ion)?(Error|Refused|Reset|Closed|Failure)|NetworkError|RemoteProtocolError"
-    r"|ServerDisconnected|ChunkedEncodingError|IncompleteRead|ProxyError|\bSSLError|\bgaierror$"
-    r"|\btimeout$|Timeout|TimedOut|DeadlineExceeded"
+_MISSING_KEY = (
+    r"(api[ _-]?key|(?-i:[A-Z]_(TOKEN|SECRET|KEY)))\W.{0,80}"
+    r"(must be set|not set|missing|required|not found)"
+    r"|(missing|\bno|set the|did not find)\W.{0,40}api[ _-]?key|could not resolve authentication"
+    r"|illegal header value b'(Bearer|Token|Basic) '"
 )
-_SERVICE_CLASS = (
-    r"RateLimit|TooManyRequests|Throttl|Quota|ResourceExhausted|Authentication|Unauthenticated"
-    r"|CredentialsError|ServiceUnavailable|InternalServerError|BadGateway|Overloaded"
+_BUG_CLASS = (
+    r"builtins\.(Name|Attribute|Type|Lookup|Arithmetic|Assertion|Syntax|Import|Recursion|Unicode"
+    r"|FileNotFound)Error|.*\.(JSONDecodeError|ValidationError|UnsupportedProtocol|InvalidURL)$"
 )
-_NETWORK_CODE = (
-    r"E(CONN\w+|TIMEDOUT|NOTFOUND|AI_AGAIN|(NET|HOST)UNREACH)|UND_ERR_(SOCKET|\w+TIMEOUT)"
-)
+# These wrap any error, a local bug included, and LiteLLM gives each a status of its own making.
+_WRAPPER_CLASS = r"litellm\.|" + CLIENTS + r".*(API|Model|OpenAI)ConnectionError$"
 _UNREACHABLE = (errno.ENETUNREACH, errno.ENETDOWN, errno.EHOSTUNREACH, errno.EHOSTDOWN)
 _EXHAUSTED = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-
-_MOST_LINES = 5
-_EX_TEMPFAIL = 75
-# How a shell reports a program that it cannot run, and one that a signal killed.
-_NOT_RUNNABLE = (126, 127)
-_SIGNALLED = tuple(128 + number for number in (signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM))
-_MISSING_PYTHON = r"No module named '?([\w.]+)'?\s*\Z"
-_MISSING_OTHER = (
-    r"Cannot find (?:module|package) '[^./][^']*'|can't open file '|error while loading shared lib"
-    r"|code: 'MODULE_NOT_FOUND',\s+requireStack: \[\]"
-)
 
 
 def _says(error: Error, pattern: str) -> bool:
     return bool(re.search(pattern, " ".join([*error.codes, error.message[:2000]]), re.IGNORECASE))
 
 
+def _has_code(error: Error, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, code) for code in error.codes)
+
+
+def _came_in_a_200(error: Error) -> bool:
+    """The model clients raise their base class only for an error event in a stream."""
+    is_event = error.is_a(CLIENTS) and error.name in ("APIError", "APIStatusError")
+    return error.status == 200 or (is_event and not error.status)
+
+
 def _service_says(error: Error, pattern: str) -> bool:
-    from_service = error.status or error.is_a(_SERVICE_CLASS)
-    return bool(from_service) and error.status != 422 and _says(error, pattern)
+    """A 422 is a validator's, and quotes the input."""
+    if error.status or _came_in_a_200(error) or error.is_a(_OUTAGE_CLASS):
+        return error.status != 422 and _says(error, pattern)
+    return _has_code(error, f"(?i)({pattern}).*")
+
+
+def _is_spent(error: Error) -> bool:
+    return error.status == 402 or _service_says(error, _SPENT)
+
+
+def _is_key_refused(error: Error) -> bool:
+    is_named_so = error.is_a(CLIENTS + r".*(Authentication|Unauthenticated|RefreshError)")
+    return error.status == 401 or is_named_so or _service_says(error, _BAD_KEY)
+
+
+def _lacks_model(error: Error) -> bool:
+    return (error.status in (400, 404) or _came_in_a_200(error)) and _says(error, _NO_MODEL)
+
+
+def _is_service_error(error: Error) -> bool:
+    if error.status != 422 and _has_code(error, _OUTAGE_CODE):
+        return True
+    if _came_in_a_200(error):
+        return not _says(error, _BAD_REQUEST)
+    if error.status:
+        return error.status in (403, 408, 429) or error.status >= 500
+    return error.is_a(_OUTAGE_CLASS) or (error.is_a(CLIENTS) and "UNAVAILABLE" in error.codes)
 
 
 def _is_network_error(error: Error) -> bool:
     return (
         error.is_a(_NETWORK_CLASS)
         or error.errno in _UNREACHABLE
-        or any(re.fullmatch(_NETWORK_CODE, code) for code in error.codes)
-        or (error.is_a(r"\b(Operational|API|APIStatus)Error$") and _says(error, _CUT_OFF))
+        or (bool(error.classes or not error.status) and _has_code(error, _NETWORK_CODE))
+        or (error.is_a(r"(.*\.)?OperationalError$") and _says(error, _CUT_OFF))
     )
-
-
-def _is_service_error(error: Error) -> bool:
-    if error.status:
-        return error.status in (403, 408, 429) or error.status >= 500
-    is_busy = error.is_a(r"\bAPI(Status)?Error$") and _says(error, _BUSY)
-    return is_busy or error.is_a(_SERVICE_CLASS)
 
 
 def _lacks_key(error: Error) -> bool:
     """A fork's run has no secrets, which is not its author's failure."""
-    if error.is_a(r"\bKeyError$"):
+    if error.is_a(r"builtins\.KeyError"):
         from_environment = error.file.endswith(("os.py", "frozen os>"))
         return from_environment and bool(re.search("KEY|TOKEN|SECRET|PASSWORD", error.message))
-    is_bug = error.is_a(r"\b(Attribute|Name|Syntax|Assertion|Import)Error$")
-    return not is_bug and "argument" not in error.message[:120] and _says(error, _MISSING_KEY)
+    if error.status or error.is_a(r".*\.(Attribute|Name|Reference|Syntax|Assertion|Import)Error"):
+        return False
+    if error.is_a(CLIENTS) and (error.is_a(".*Credentials") or _says(error, "missing credentials")):
+        return True
+    return "argument" not in error.message[:120] and _says(error, _MISSING_KEY)
+
+
+def _is_bug(error: Error) -> bool:
+    """Nobody raised it on purpose, so it does not pass on the error that was being handled."""
+    return error.is_a(_BUG_CLASS) or (bool(error.line) and "raise" not in error.line)
 
 
 class Rule(NamedTuple):
     matches: Callable[[Error], object]
-    cause: Cause
-    evidence: Evidence
+    cause: Cause | None
+    """Null where the agent is at fault."""
+    evidence: Evidence | None = None
     lasting: str = ""
     """Why asking again will not help, if it will not."""
 
 
 RULES = (
-    Rule(
-        lambda e: e.status == 402 or (_service_says(e, _SPENT) and not _says(e, _PASSING)),
-        "unavailable",
-        "quota",
-        "out of quota",
-    ),
-    Rule(
-        lambda e: e.status == 401 or _service_says(e, _BAD_KEY),
-        "unavailable",
-        "key_refused",
-        "credentials refused",
-    ),
+    Rule(lambda e: _is_spent(e) and not _says(e, _PASSING), "unavailable", "quota", "out of quota"),
+    Rule(_is_key_refused, "unavailable", "key_refused", "credentials refused"),
     Rule(lambda e: _service_says(e, _BARRED), "unavailable", "service_error", "account refused"),
-    Rule(
-        lambda e: _service_says(e, _SPENT) or _is_service_error(e), "unavailable", "service_error"
-    ),
-    Rule(lambda e: not e.status and _is_network_error(e), "unavailable", "network"),
-    Rule(lambda e: e.is_a(r"\bMemoryError$") or e.errno in _EXHAUSTED, "crash", "out_of_resources"),
-    Rule(lambda e: not e.status and _lacks_key(e), "secret", "missing_secret"),
+    Rule(_is_network_error, "unavailable", "network"),
+    Rule(_lacks_model, None, "missing_model"),
+    Rule(lambda e: _is_spent(e) or _is_service_error(e), "unavailable", "service_error"),
+    Rule(lambda e: e.is_a("builtins.Memory") or e.errno in _EXHAUSTED, "crash", "out_of_resources"),
+    Rule(_lacks_key, "secret", "missing_secret"),
+    Rule(lambda e: e.status or _came_in_a_200(e), None),  # The service refused this request.
+    Rule(_is_bug, None),
 )
-"""The first that matches decides. An error that none matches is the agent's own."""
+"""The first that matches decides. If none does, the error that led to this one is tried."""
 
 
-def _rule_for(error: Error) -> Rule | None:
-    return next((rule for rule in RULES if rule.matches(error)), None)
+def _decide(error: Error | None) -> tuple[Rule, Error] | None:
+    """The rule that decides an error, and the link of its chain that the rule matched."""
+    if error is None:
+        return None
+    if error.members:
+        # One real bug among a group's outages is still a bug.
+        decided = [_decide(member) for member in error.members]
+        return decided[0] if all(each and each[0].cause for each in decided) else None
+    rule = next((rule for rule in RULES if rule.matches(error)), None)
+    if rule is None:
+        return _decide(error.cause or error.context)
+    if rule.cause is None and not error.is_a(_WRAPPER_CLASS):
+        return (_decide(error.cause) if not error.status else None) or (rule, error)
+    if error.is_a(_WRAPPER_CLASS) and (inner := _decide(error.cause or error.context)):
+        found, link = inner
+        if found.cause == rule.cause:
+            return found, error
+        # A bug that it does not quote may be one that the caller was handling, as a cache miss.
+        is_wrapped = error.cause or link.status or link.message[:40] in error.message
+        return inner if found.cause or is_wrapped else (rule, error)
+    return rule, error
 
 
-def _in_chain(error: Error | None) -> Ungraded | None:
-    while error:
-        if rule := _rule_for(error):
-            lasting = bool(rule.lasting)
-            return Ungraded(error.summary, rule.cause, evidence=rule.evidence, lasting=lasting)
-        if error.members:
-            # One real bug among a group's outages is still a bug.
-            faults = [_in_chain(member) for member in error.members]
-            return faults[0] if all(faults) else None
-        error = error.cause or error.context
-    return None
+def _fault(error: Error | None) -> Ungraded | None:
+    rule, link = _decide(error) or (None, None)
+    if not (rule and link and rule.cause):
+        return None
+    return Ungraded(link.summary, rule.cause, evidence=rule.evidence, lasting=bool(rule.lasting))
 
 
 def from_exception(
@@ -156,48 +214,70 @@ def from_exception(
     `folder` is the project's, and `importing` the module that was being loaded, if any.
     """
     error = read_exception(described["error"])
-    if error.is_a(r"\bUngraded$"):
+    if error.is_a(r".*\.Ungraded$"):
         # An adapter cannot tell its own error from an outage, so it names that as the cause.
-        outage = _in_chain(error.cause) if error.declared == "build" else None
+        outage = _fault(error.cause) if error.declared == "build" else None
         return outage or Ungraded(error.message, error.declared or "scorer")
-    if error.is_a(r"\bImportError$") and _lacks_module(error, folder or Path.cwd(), importing):
+    if _lacks_module(error, folder or Path.cwd(), importing):
         return Ungraded(error.summary, "build", evidence="missing_module")
-    return None if error.is_a(r"\bSystemExit$") and not error.context else _in_chain(error)
+    return _fault(error)
 
 
-def _lacks_module(error: Error, folder: Path, importing: str | None) -> bool:
-    if error.is_a(r"\bModuleNotFoundError$"):
-        name = error.module or ""
-        return f"{importing}.".startswith(f"{name}.") or not name or not _is_own(name, folder)
+def _lacks_module(error: Error, folder: Path, importing: str | None = None) -> bool:
+    """A missing part of one of the project's own packages is its own error instead."""
+    if error.is_a(r"builtins\.ModuleNotFoundError"):
+        top = (name := error.module or "").partition(".")[0]
+        places = (folder / top, folder / "src" / top)
+        is_own = top and any(at.is_dir() or at.with_suffix(".py").is_file() for at in places)
+        return not is_own or f"{importing}.".startswith(f"{name}.")
+    if not error.is_a(r"builtins\.ImportError"):
+        return _has_code(error, "(ERR_)?MODULE_NOT_FOUND") and _says(error, r"find \w+ '[^./]")
     # Libraries reword a missing extra as a plain ImportError.
     origin = error.cause or error.context
-    if origin and origin.is_a(r"\bImportError$") and "cannot import name" not in error.message:
+    if origin and origin.is_a(r"builtins\.ImportError") and not _says(error, "cannot import name"):
         return _lacks_module(origin, folder, importing)
     return _says(error, "cannot open shared object|pip install")
 
 
-def _is_own(module: str, folder: Path) -> bool:
-    """Whether a missing module would be part of one of the project's own packages."""
-    top = module.partition(".")[0]
-    return any(
-        (at / top).is_dir() or (at / f"{top}.py").is_file() for at in (folder, folder / "src")
-    )
-
-
-def from_reply(status: int, body: str, what: str, quote: Callable[[str, int], str]) -> Ungraded:
+def from_reply(
+    status: int,
+    body: str,
+    what: str,
+    quote: Callable[[str, int], str],
+    *,
+    served: bool = False,
+    passing: bool = False,
+) -> Ungraded:
     """For an error reply, or an error inside a 200. It is `Refused` if the request is at fault.
 
     `what` starts the message, as in "the model endpoint answered 429". `quote` redacts the rest.
+    `served` says that fairgate started this server, and `passing` that it named a time to retry.
     """
     error = read_reply(status, body)
-    rule, said = _rule_for(error), error.message or body.strip()
-    message = what + (f" ({rule.lasting})" if rule and rule.lasting else "")
-    message += f": {quote(said, 500)}" if said else ""
-    if rule:
-        return Ungraded(message, rule.cause, evidence=rule.evidence, lasting=bool(rule.lasting))
-    if status in (400, 422):
-        return Refused(message, "unavailable")
-    return Ungraded(message, "unavailable", evidence="service_error")
+    rule = next(rule for rule in RULES if rule.matches(error))
+    lasting = "" if passing and rule.evidence == "quota" else rule.lasting
+    said = error.message or body.strip()
+    message = (
+        what + (f" ({lasting})" if lasting else "") + (f": {quote(said, 500)}" if said else "")
+    )
+    is_refusal = status < 300 or status in (400, 422) or rule.evidence == "missing_model"
+    if rule.cause is None and is_refusal:
+        return Refused(message, "unavailable", evidence=rule.evidence)
+    is_own = served and not lasting and (rule.cause is None or status >= 500)
+    evidence = "own_server" if is_own else rule.evidence or "service_error"
+    return Ungraded(message, "unavailable", evidence=evidence, lasting=bool(lasting))
+
+
+_EX_TEMPFAIL = 75
+# How a shell reports a program that it cannot run, and one that a signal killed.
+_NOT_RUNNABLE = (126, 127)
+_SIGNALLED = tuple(128 + number for number in (signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM))
+# The last words of Python and of Node when the script that they were to run is missing.
+_NO_SCRIPT = re.compile(
+    r"(: can't open file '.*|: No module named [\w.]+|: Error while finding module spec.*"
+    r"|code: 'MODULE_NOT_FOUND',\s+requireStack: \[\]\s+\}\s+Node\.js v.*)\s*\Z"
+)
+_MOST_LINES_AFTER = 5
 
 
 def from_exit(code: int, stderr: str, message: str, folder: Path) -> Ungraded | None:
@@ -206,10 +286,72 @@ def from_exit(code: int, stderr: str, message: str, folder: Path) -> Ungraded | 
         return Ungraded(message, "crash")
     if code == _EX_TEMPFAIL:
         return Ungraded(message, "unavailable", evidence="exit_75")
-    module = re.search(_MISSING_PYTHON, stderr[-300:])
-    lacks_module = module and not _is_own(module[1], folder)
-    if code in _NOT_RUNNABLE or lacks_module or re.search(_MISSING_OTHER, stderr):
+    error = read_stderr(stderr) or Error()
+    # A program that went on to print much more had handled it. An error page is part of it.
+    if len(re.findall(r"\n[^\s<}]", error.message.rpartition("</html>")[2])) > _MOST_LINES_AFTER:
+        error = Error()
+    if code in _NOT_RUNNABLE or _NO_SCRIPT.search(stderr[-1000:]) or _lacks_module(error, folder):
         return Ungraded(message, "build", evidence="missing_module", lasting=True)
-    error = read_stderr(stderr)
-    # A program that went on to print much more had handled it.
-    return _in_chain(error) if error and error.message.count("\n") <= _MOST_LINES else None
+    return _fault(error)
+
+
+_DOWN = r"\b(5\d\d|408|429)\b"
+_NO_ROUTE = (
+    r"([Cc]ould(n't| not) (connect|resolve)|(Unable|Failed) to connect|Temporary failure|timed out"
+    r"|Connection (failed|refused|reset))"
+)
+_PIP_GAVE_UP = r"\(from versions: none\)"
+_APT_GAVE_UP = r"^E: (Unable to locate package|Package .* has no installation candidate|Failed to)"
+_LAST_LINES = 40
+
+BUILD_RULES: tuple[tuple[Evidence, str, str | None], ...] = (
+    # pip and apt say that a package does not exist when they could not read the index.
+    ("network", _PIP_GAVE_UP, r"Retry\(total=0,.* broken by|Could not fetch URL .*ConnectionPool"),
+    ("service_error", _PIP_GAVE_UP, rf"Could not fetch URL \S+ {_DOWN}"),
+    ("network", _APT_GAVE_UP, rf"^[EW]: Failed to fetch \S+ .*{_NO_ROUTE}"),
+    ("service_error", _APT_GAVE_UP, rf"^[EW]: Failed to fetch \S+ +{_DOWN}"),
+    ("network", r"^ERROR: Could not install .*ConnectionPool|^error: incomplete-download", None),
+    (
+        "network",
+        r"^pip\._vendor\.urllib3\.\S+(Timeout|Protocol)Error|Retrying \(Retry.*\s*\Z",
+        None,
+    ),
+    ("service_error", rf"^ *ERROR: HTTP error {_DOWN}", None),
+    # uv
+    ("network", r"(cause|Caused by|▶):? .*(error sending request|timed out|network timeout)", None),
+    ("service_error", rf"(cause|Caused by|▶):? HTTP status \w+ error \({_DOWN}", None),
+    (
+        "key_refused",
+        r"lack of valid authentication credentials|HTTP status client error \(401",
+        None,
+    ),
+    # npm, pnpm and Yarn
+    ("network", rf"^npm (error|ERR!) code ({_NETWORK_CODE}|ERR_SOCKET_TIMEOUT)$", None),
+    ("network", r"ERR_PNPM_META_FETCH_FAIL|^error .*(ESOCKETTIMEDOUT|ECONNRE|EAI_AGAIN)", None),
+    ("service_error", r"(^npm (error|ERR!) code E|ERR_PNPM_FETCH_)(5\d\d|408|429)\b", None),
+    ("key_refused", r"(^npm (error|ERR!) code E|ERR_PNPM_FETCH_)401\b", None),
+    # Dependencies that are fetched with git
+    ("network", rf"fatal: unable to access .*{_NO_ROUTE}", None),
+    ("service_error", rf"fatal: unable to access .*returned error: {_DOWN}", None),
+    ("out_of_resources", r"No space left on device|^npm (error|ERR!) code ENOSPC", None),
+)
+"""The evidence, what the log's last lines must have, and what the whole log must have too."""
+
+
+def from_build(
+    code: int | None, log: str, message: str, folder: Path, pip_log: str = ""
+) -> Ungraded:
+    """For a `build` or `serve` that failed or, with no `code`, ran out of time.
+
+    The cause is `build`. It is external if a package registry was down, and not if a package
+    does not exist.
+    """
+    plain = re.sub(r"\x1b\[[\d;]*m", "", log)
+    last = "\n".join(plain.splitlines()[-_LAST_LINES:])
+    for evidence, ending, earlier in BUILD_RULES:
+        if re.search(ending, last, re.MULTILINE) and (
+            not earlier or re.search(earlier, f"{plain}\n{pip_log}", re.MULTILINE)
+        ):
+            return Ungraded(message, "build", evidence=evidence)
+    fault = from_exit(code or 1, plain, message, folder)
+    return Ungraded(message, "build", evidence=fault.evidence if fault else None)

@@ -16,6 +16,7 @@ Cause = Literal[
     "evidence",
     "session",
     "shard",
+    "environment",
 ]
 
 

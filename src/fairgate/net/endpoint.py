@@ -23,7 +23,7 @@ from httpx_sse import EventSource
 from fairgate.faults.breaker import Breaker
 from fairgate.faults.rules import from_reply
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import Evidence, Ungraded
 from fairgate.model.values import MISSING, parse_float
 from fairgate.net import is_url
 from fairgate.net.transport import Client, Sending, is_loopback, sending
@@ -50,6 +50,8 @@ _HEADERS = {
     "accept-encoding": "gzip",
     "user-agent": f"fairgate/{__version__}",
 }
+# Gemini sends no header for it.
+_DELAY_IN_BODY = re.compile(r'(?:"retryDelay": *"|[Pp]lease retry in )(\d+(?:\.\d+)?)(m)?s')
 _CREDENTIAL = re.compile(r"auth|key|token|secret|passw|cookie|credential|sig|^code$", re.IGNORECASE)
 # Local servers take keys such as `none`, and hiding those would blank out ordinary words.
 _SHORTEST_CREDENTIAL = 8
@@ -97,18 +99,29 @@ class Answer:
             return float(self.headers["retry-after"])
         with suppress(KeyError, ValueError, OverflowError):
             return parsedate_to_datetime(self.headers["retry-after"]).timestamp() - time.time()
-        return 0
+        delay = _DELAY_IN_BODY.search((self.text or "")[:20_000])
+        return float(delay[1]) / (1000 if delay[2] else 1) if delay else 0
 
 
 class Endpoint:
     def __init__(
-        self, url: str, headers: Mapping[str, str], resources: Resources, subject: str
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        resources: Resources,
+        subject: str,
+        *,
+        served: bool = False,
     ) -> None:
-        """`subject` names it in messages. Raises `Ungraded` if a setting cannot be used."""
+        """`subject` names it in messages, and `served` says that fairgate started its server.
+
+        Raises `Ungraded` if a setting cannot be used.
+        """
         self.subject = subject
         self._resources = resources
         address = self._parse(url)
         self._url = address.copy_with(userinfo=b"")
+        self._served = served and is_loopback(address.host)
         self._headers = httpx.Headers(_HEADERS)
         self._hide("password", address.password)
         for name, value in address.params.multi_items():
@@ -138,17 +151,20 @@ class Endpoint:
         listener: Listener | None = None,
         ran: Callable[[Answer], bool] | None = None,
         stateful: bool = False,
+        headers: Mapping[str, str] = {},
     ) -> Answer:
         """A 2xx answer, or a 5xx one that `ran` accepts. Anything else raises `Ungraded`.
 
         A `stateful` server may go on with a request after we give up, which holds its session.
         """
-        content = _encode(body).encode()
+        request = httpx.Request("POST", self._url, headers=self._headers, content=_encode(body))
+        if headers:
+            request.headers.update(headers)
         connect_waits, busy_waits = iter(CONNECT_WAITS), iter(BUSY_WAITS)
         while True:
             self._connecting.check()
             try:
-                answer = await self._send(content, listener, context if stateful else None)
+                answer = await self._send(request, listener, context if stateful else None)
             except _NETWORK_ERRORS as error:
                 failure, wait, asked = self._unreachable(error), next(connect_waits, None), 0.0
                 if isinstance(error, httpx.TimeoutException):
@@ -161,7 +177,8 @@ class Endpoint:
                     self._retrying.note(None)
                     return answer
                 failure, asked = self._rejected(answer), answer.retry_after()
-                if answer.status not in BUSY:
+                # OpenRouter answers 402 while the requests in flight hold the account's credit.
+                if answer.status not in BUSY and not (answer.status == 402 and asked > 0):
                     raise failure
                 wait = next(busy_waits, None)
             if wait is None:
@@ -189,15 +206,20 @@ class Endpoint:
                 return response.status_code < 500 or response.status_code == 501
         return False
 
-    def failure(self, what: str, body: str, status: int = 200) -> Ungraded:
+    def failure(self, what: str, body: str, status: int = 200, passing: bool = False) -> Ungraded:
         """An error that the endpoint reported, in its own words."""
-        return from_reply(status, body, f"{self.subject} {what}", self._resources.quote)
+        what, quote = f"{self.subject} {what}", self._resources.quote
+        return from_reply(status, body, what, quote, served=self._served, passing=passing)
+
+    def lost(self, message: str, *, lasting: bool = False) -> Ungraded:
+        """A connection that was refused or broken."""
+        evidence: Evidence = "own_server" if self._served else "network"
+        return Ungraded(message, "unavailable", evidence=evidence, lasting=lasting)
 
     async def _send(
-        self, content: bytes, listener: Listener | None, holder: Context | None
+        self, request: httpx.Request, listener: Listener | None, holder: Context | None
     ) -> Answer:
         """A network error gets out only if the server cannot have seen the request."""
-        request = httpx.Request("POST", self._url, headers=self._headers, content=content)
         sending.set(sent := Sending())
         try:
             async with aclosing(await self._follow(request)) as response:
@@ -236,13 +258,13 @@ class Endpoint:
             what += f", a redirect to {target} that is not followed"
         elif answer.status in (404, 405):
             what += f" to a POST to {self._resources.quote(_shown(self._url))}"
-        return self.failure(what, answer.text or "", answer.status)
+        return self.failure(what, answer.text or "", answer.status, answer.retry_after() > 0)
 
     def _broken(self, error: Exception) -> Ungraded:
         # It may have been a stale connection after all, and one such loss is enough.
         self._client.connector.keeps_alive = False
         message = f"{self.subject} gave no complete reply: {self._resources.quote(_reason(error))}"
-        return Ungraded(message, "unavailable", evidence="network")
+        return self.lost(message)
 
     def _unreachable(self, error: Exception) -> Ungraded:
         message = f"{self.subject} cannot be reached at {_shown(self._url)}: {_reason(error)}"
@@ -253,7 +275,7 @@ class Endpoint:
             )
         untrusted = isinstance(error.__cause__, ssl.CertificateError)
         message = self._resources.quote(message, 800)
-        return Ungraded(message, "unavailable", evidence="network", lasting=untrusted)
+        return self.lost(message, lasting=untrusted)
 
     def _parse(self, url: str) -> httpx.URL:
         with suppress(httpx.InvalidURL, ValueError):

@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import anyio
@@ -18,10 +20,12 @@ from fairgate.faults.rules import from_exit
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.values import as_text
+from fairgate.process import janitor
 from fairgate.process.pipes import Log, Replies, TooLarge, write
 from fairgate.resources import Resources
 
 GRACE_SECONDS = 1.0
+_PIP_LOG_BYTES = 2**16
 
 CONTAINER_HINT = (
     "The Action's container has only Python, uv, git and what `build` installs: for the runner's "
@@ -127,16 +131,7 @@ class Family:
     def __init__(self) -> None:
         self.mark = f"FAIRGATE_RUN_{os.urandom(8).hex()}"
         self.children: set[Child] = set()
-        script = Path(__file__).with_name("janitor.py")
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, self.mark],
-            bufsize=0,
-            env={},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._janitor = _start_janitor("processes", self.mark, subprocess.PIPE, _lifeline()[1])
 
     @staticmethod
     def of(resources: Resources) -> "Family":
@@ -161,6 +156,59 @@ class Family:
         assert self._janitor.stdin
         self._janitor.stdin.close()
         await anyio.to_thread.run_sync(self._janitor.wait)
+
+
+@cache
+def _lifeline() -> tuple[int, int]:
+    """A pipe that closes once the gate, and each janitor that ends its processes, has exited."""
+    return os.pipe()
+
+
+def _start_janitor(job: str, target: str, stdin: int, *held: int) -> "subprocess.Popen[bytes]":
+    # Some builds of Python find their own library only through these.
+    names = os.environ.keys() & {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", janitor.__file__, job, target],
+        bufsize=0,
+        cwd="/",
+        env={name: os.environ[name] for name in names},
+        stdin=stdin,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=held,
+        start_new_session=True,
+    )
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder that is removed on exit, or by a janitor if the gate is killed."""
+    folder = Path(parent or tempfile.gettempdir()).resolve() / f"fairgate-{os.urandom(8).hex()}"
+    with _start_janitor("folder", str(folder), _lifeline()[0]) as waiting:
+        try:
+            folder.mkdir(0o700)
+            yield folder
+        finally:
+            janitor.remove(str(folder))
+            waiting.kill()
+
+
+@contextlib.contextmanager
+def pip_log(resources: Resources) -> Iterator[tuple[dict[str, str], Callable[[], str]]]:
+    """The variables for a build, and a function that reads the end of what pip logged in it.
+
+    pip prints the same for an index that answers 503 as for a package that does not exist.
+    """
+    with temporary_folder() as folder, open(folder / "pip.log", "xb+") as file:
+        if resources.owner:
+            os.fchown(file.fileno(), *resources.owner)
+            folder.chmod(0o711)
+
+        def read() -> str:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _PIP_LOG_BYTES))
+            return file.read(_PIP_LOG_BYTES).decode(errors="replace")
+
+        yield {"PIP_LOG": resources.environment.get("PIP_LOG", str(file.name))}, read
 
 
 @dataclass(slots=True)
@@ -224,6 +272,7 @@ def _context_variables(context: Context) -> Mapping[str, str]:
         "FAIRGATE_SESSION": context.session,
         "FAIRGATE_OPTIONS": as_text(context.options),
         "FAIRGATE_DEADLINE": f"{context.deadline:.3f}",
+        **context.variables,
     }
 
 

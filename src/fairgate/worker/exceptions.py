@@ -30,7 +30,10 @@ def _fields(error: Any, outer: tuple[int, ...]) -> dict[str, Any] | None:
         return None
     outer = (*outer, id(error))
     response = _get(error, "response")
-    statuses = [_get(error, name) for name in ("status_code", "status", "code")]
+    status = _get(error, "status")
+    # aiohttp has both, and warns of a read of `code`.
+    code = None if isinstance(status, int) else _get(error, "code")
+    statuses = [_get(error, "status_code"), status, code]
     statuses.append(_get(response, "status_code"))
     if isinstance(response, dict):  # botocore
         statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
@@ -42,12 +45,13 @@ def _fields(error: Any, outer: tuple[int, ...]) -> dict[str, Any] | None:
         "classes": [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__],
         "message": _text(error),
         "status": next((n for n in statuses if isinstance(n, int) and 400 <= n < 600), None),
-        "codes": [c for name in ("type", "code") if isinstance(c := _get(error, name), str)],
+        "codes": [text for text in (_get(error, "type"), code) if isinstance(text, str)],
         "body": _plain(_get(error, "body")),
         "errno": error.errno if isinstance(error, OSError) and type(error.errno) is int else None,
         "module": error.name if isinstance(error, ImportError) else None,
         "declared": _plain(_get(error, "cause")),
         "file": frames[0].filename if frames else "",
+        "line": frames[0].line or "" if frames else "",
         "cause": cause,
         "context": None if cause else _fields(error.__context__, outer),
         "members": [fields for member in members or () if (fields := _fields(member, outer))],
