@@ -4,19 +4,21 @@ import pytest
 from pydantic import ValidationError
 from support.evaluating import anthropic_at, ending, openai_at, report_of, trial_of, trials_of
 from support.servers import (
+    Reply,
     Server,
     anthropic_stream,
     api_error,
     certificate,
     delta,
+    events,
     openai_stream,
 )
 
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
-from fairgate.assertions.limits import MaxTokens, MaxTtft
-from fairgate.assertions.tools import ToolsCalled
+from fairgate.assertions.limits import MaxCost, MaxTokens, MaxTtft
+from fairgate.assertions.tools import ToolsCalled, ToolsForbidden
 from fairgate.evals.case import Case
-from fairgate.llm.clients import OpenAIClient
+from fairgate.llm.clients import Client
 from fairgate.llm.models import OpenAI
 
 pytestmark = pytest.mark.usefixtures("short_waits")
@@ -62,7 +64,7 @@ def test_an_anthropic_request():
     assert request.json == {
         "model": "m",
         "stream": True,
-        "max_tokens": 4096,
+        "max_tokens": 16384,
         "system": "Be brief.",
         "messages": [ASKED],
         "tools": [{"name": "find", "description": "Finds it.", "input_schema": SCHEMA}],
@@ -136,7 +138,7 @@ def test_the_providers_key_goes_to_no_other_host():
 def test_at_the_provider_its_usual_variable_is_needed(monkeypatch, tmp_path):
     tls, trusted = certificate(tmp_path)
     with Server(openai_stream("hi"), tls=tls) as server:
-        monkeypatch.setattr(OpenAIClient, "default_url", f"{server.url}/v1")
+        monkeypatch.setattr(Client, "default_url", f"{server.url}/v1")
         agent, environment = OpenAIAgent({"model": "m"}), {"SSL_CERT_FILE": trusted}
         assert ending(trial_of(agent, environment=environment)) == "secret"
         trial_of(agent, environment=environment | {"OPENAI_API_KEY": "sesame"})
@@ -181,3 +183,113 @@ def test_a_refused_key_stops_the_run_and_is_not_shown():
     assert report.counts.ungraded == 100
     assert "(credentials refused): Wrong key: [redacted]" in report.suites[0].cases[-1].message
     assert len(server.requests) < 10
+
+
+FOUND = {"type": "function_call", "call_id": "1", "name": "find", "arguments": '{"id": "7"}'}
+RESPONSE = events({"type": "response.completed", "response": {"output": [FOUND]}})
+EARLIER = [
+    ASKED,
+    {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"id": "0", "function": {"name": "find", "arguments": '{"id": "6"}'}}],
+    },
+    {"role": "tool", "tool_call_id": "0", "content": "none"},
+]
+
+
+def test_a_responses_request_takes_what_was_written_for_chat_completions():
+    request = {
+        "max_completion_tokens": 50,
+        "reasoning_effort": "low",
+        "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}},
+        "tool_choice": {"type": "function", "function": {"name": "find"}},
+    }
+    with Server(RESPONSE) as server:
+        model = openai_at(server, api="responses", system="Be brief.", request=request)
+        trial = trial_of(OpenAIAgent(model, tools=[TOOL]), case=Case("c", PARTS, history=EARLIER))
+    assert [(call.name, call.arguments) for call in trial.run.tool_calls] == [("find", {"id": "7"})]
+    parts = [
+        {"type": "input_text", "text": "What?"},
+        {"type": "input_image", "image_url": "data:,"},
+    ]
+    assert server.requests[0].path == "/responses"
+    assert server.requests[0].json == {
+        "model": "m",
+        "stream": True,
+        "store": False,
+        "max_output_tokens": 50,
+        "reasoning": {"effort": "low"},
+        "text": {"format": {"type": "json_schema", "name": "a", "schema": SCHEMA}},
+        "tool_choice": {"type": "function", "name": "find"},
+        "tools": [{"type": "function", "strict": False, **TOOL}],
+        "input": [
+            {"role": "system", "content": "Be brief."},
+            ASKED,
+            FOUND | {"call_id": "0", "arguments": '{"id": "6"}'},
+            {"type": "function_call_output", "call_id": "0", "output": "none"},
+            {"role": "user", "content": parts},
+        ],
+    }
+
+
+def test_calls_in_a_cases_history_reach_both_other_apis():
+    case = Case("c", "question", history=EARLIER)
+    assert to_openai(case).json["messages"] == [*EARLIER, ASKED]
+    assert [message["content"] for message in to_anthropic(case).json["messages"][1:3]] == [
+        [{"type": "tool_use", "id": "0", "name": "find", "input": {"id": "6"}}],
+        [{"type": "tool_result", "tool_use_id": "0", "content": "none"}],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tools", "settings", "path"),
+    [
+        ([TOOL], {}, "/v1/responses"),
+        ([], {}, "/v1/chat/completions"),
+        ([TOOL], {"api": "chat"}, "/v1/chat/completions"),
+        ([TOOL], {"request": {"seed": 1}}, "/v1/chat/completions"),
+    ],
+)
+def test_at_openai_tools_go_to_the_responses_api(monkeypatch, tmp_path, tools, settings, path):
+    tls, trusted = certificate(tmp_path)
+    with Server(RESPONSE, tls=tls) as server:
+        monkeypatch.setattr(Client, "default_url", f"{server.url}/v1")
+        agent = OpenAIAgent({"model": "m", "api_key": "sesame", **settings}, tools=tools)
+        trial_of(agent, environment={"SSL_CERT_FILE": trusted})
+    assert server.requests[0].path == path
+
+
+def test_thinking_that_uses_up_the_tokens_fails_with_the_stop_reason():
+    thought = {"content": [{"type": "thinking", "thinking": "hm"}], "stop_reason": "max_tokens"}
+    with Server(thought) as server:
+        trial = trial_of(AnthropicAgent(anthropic_at(server)))
+    assert trial.outcome == "fail"
+    assert "`max_tokens`" in trial.assertions[0].feedback
+
+
+CALLS_RM = delta(tool_calls=[{"index": 0, "function": {"name": "rm", "arguments": "{}"}}])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(events(CALLS_RM), cut=True),
+        openai_stream(CALLS_RM, {"error": {"code": 502}}),
+        openai_stream(CALLS_RM, 3600),
+    ],
+)
+def test_a_forbidden_call_counts_though_the_reply_never_ends(reply):
+    with Server(reply) as server:
+        trial = trial_of(OpenAIAgent(openai_at(server)), ToolsForbidden("rm"), timeout=1)
+    assert trial.outcome == "fail"
+
+
+def test_the_model_that_answered_is_noted_and_priced():
+    usage = {"prompt_tokens": 10_000, "completion_tokens": 1000}
+    reply = {"model": "gpt-4o-mini", "choices": [{"message": {"content": "a"}}], "usage": usage}
+    with Server(reply) as server:
+        trial = trial_of(OpenAIAgent(openai_at(server)), MaxCost(0.0022), MaxCost(0.002))
+    assert [ending(result) for result in trial.assertions[1:]] == ["pass", "fail"]
+    (call,) = trial.run.model_calls
+    assert (call.model, call.usage.cost) == ("gpt-4o-mini", pytest.approx(0.0021))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.grading import calling, outcome, replying, trial_of
 
-from fairgate import CommandAgent, FunctionAgent, ToolsForbidden, TraceBounds, Ungraded
+from fairgate import CommandAgent, FunctionAgent, ToolsForbidden, TraceBounds
 from fairgate.agents.record import read_reply
 from fairgate.model.run import Usage
 
@@ -47,15 +47,20 @@ def test_any_other_value_is_the_output_itself(reply):
     ],
 )
 def test_only_a_completed_run_passes_and_has_a_whole_trace(fields, status, error):
-    run = read({"output": "x", **fields})
+    run = read({"output": "x", "tool_calls": [], **fields})
     assert (run.status, run.error, run.trace_complete) == (status, error, not error)
     assert trial_of(replying({"output": "x", **fields})).outcome == ("fail" if error else "pass")
 
 
-def test_unavailable_is_ungraded():
-    with pytest.raises(Ungraded, match="provider down") as raised:
-        read({"output": None, "status": "unavailable", "error": "provider down"})
-    assert raised.value.cause == "unavailable"
+def test_unavailable_is_ungraded_but_its_calls_count():
+    reply = calling("rm", status="unavailable", error="provider down")
+    trial = trial_of(replying(reply), ToolsForbidden("ls"))
+    assert (trial.outcome, trial.cause, trial.message) == (
+        "ungraded",
+        "unavailable",
+        "provider down",
+    )
+    assert trial_of(replying(reply), ToolsForbidden("rm")).outcome == "fail"
 
 
 @pytest.mark.parametrize(
@@ -145,7 +150,20 @@ def test_an_earlier_turns_answer_is_not_the_output(last):
 
 def test_given_fields_come_before_the_messages():
     run = read(calling("b", messages=[asks(("1", "a"), content="other")]))
-    assert (run.output, results(run)) == ("done", [("b", None)])
+    assert (run.output, results(run)) == ("done", [("b", None), ("a", None)])
+
+
+def test_a_bare_name_gets_its_arguments_and_outcome_from_the_messages():
+    use = {"type": "tool_use", "id": "1", "name": "a", "input": {"id": 7}}
+    messages = [{"role": "assistant", "content": [use]}, answers("1", "no", status="error")]
+    (call,) = read(calling("a", messages=messages)).tool_calls
+    assert (call.arguments, call.result, call.failed) == ({"id": 7}, "no", True)
+
+
+def test_a_call_that_is_listed_and_also_in_the_messages_counts_once():
+    messages = [asks(("1", "a"), ("2", "b"), ("3", "b")), answers("2", "x")]
+    run = read(calling({"name": "b", "result": "listed"}, messages=messages))
+    assert results(run) == [("a", None), ("b", "listed"), ("b", None)]
 
 
 @pytest.mark.parametrize("id", ["1", ""])
@@ -188,7 +206,10 @@ def test_only_a_terminal_failure_event_fails_the_run():
 def test_usage_under_the_providers_names():
     openai = {"prompt_tokens": 3, "completion_tokens": 4}
     anthropic = {"input_tokens": 1, "cache_read_input_tokens": 2, "output_tokens": 4}
-    assert {read({"output": "", "usage": u}).usage for u in (openai, anthropic)} == {Usage(3, 4)}
+    assert {read({"output": "", "usage": u}).usage for u in (openai, anthropic)} == {
+        Usage(3, 4),
+        Usage(3, 4, cache_read_tokens=2),
+    }
 
 
 def test_bounds_are_inclusive_and_drop_everything_after_the_first_misfit():
@@ -302,13 +323,13 @@ RESPONSES_CALL = {"type": "function_call", "call_id": "1", "name": "rm", "argume
         ({"choices": [{"message": asks(("1", "rm"))}]}, "fail"),
         ({"content": [{"type": "tool_use", "name": "rm", "input": {}}]}, "fail"),
         ({"output": [RESPONSES_CALL]}, "fail"),
-        ({"tool_calls": ["rm"]}, "evidence"),
+        ({"tool_calls": ["rm"]}, "fail"),
         ({"output": "x", "intermediate_steps": [[{"tool": "rm"}, "ok"]]}, "evidence"),
         ({"messages": [{"role": "assistant", "parts": [{"functionCall": {"a": 1}}]}]}, "evidence"),
         ({"events": [{"type": "TOOL_CALL_START", "toolCallName": "rm"}]}, "evidence"),
         ({"answer": "x", "tool_calls": [{"name": "ls"}]}, "pass"),
         ({"type": "tool", "steps": ["rm"], "tool_calls": []}, "pass"),
-        ({"output": asks(("1", "rm")), "tool_calls": []}, "pass"),
+        ({"output": asks(("1", "rm")), "tool_calls": []}, "fail"),
     ],
 )
 def test_calls_in_another_form_are_not_taken_for_no_calls(reply, expected):

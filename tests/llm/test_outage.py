@@ -19,7 +19,7 @@ async def echo(input):
 
 
 def judge(server, **options):
-    return Judge("Polite", reply="verdict", model=openai_at(server), **options)
+    return Judge("Polite", reply="verdict", model=openai_at(server, model=server.url), **options)
 
 
 def judged(server, cases, **options):

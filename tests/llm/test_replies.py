@@ -10,7 +10,7 @@ from support.servers import Pieces, Reply, Server, anthropic_stream, delta, even
 
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.assertions.text import Contains
-from fairgate.traces.reply import ChatReader
+from fairgate.traces.apis import ChatReader
 
 DONE = "data: [DONE]\n\n"
 
@@ -110,8 +110,7 @@ def test_the_first_token_is_the_first_text_or_tool_call(read, reply):
 def test_later_tokens_do_not_move_the_first():
     reader = ChatReader()
     for now, text in [(10, ""), (20, "a"), (30, "b")]:
-        reader.now = now
-        reader.read_event(delta(content=text))
+        reader.read_event("", json.dumps(delta(content=text)), now)
     assert reader.reply(40).ttft_ms == 20
 
 
@@ -196,7 +195,7 @@ def test_how_a_stream_is_cut_changes_nothing(parts):
     def read(pieces):
         reader = ChatReader()
         for each in pieces:
-            reader.read_event(delta(content=each))
+            reader.read_event("", json.dumps(delta(content=each)), None)
         return reader.reply(0)
 
     assert read(parts) == read(["".join(parts)])

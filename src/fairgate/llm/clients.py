@@ -1,25 +1,40 @@
 """Send requests to chat and embedding endpoints."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, TypeVar
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
 from urllib.parse import urlsplit
 
+from fairgate.llm.outage import watching
 from fairgate.model.case import Context
-from fairgate.model.errors import Ungraded
-from fairgate.model.run import Usage
+from fairgate.model.errors import Refused, Ungraded
+from fairgate.model.run import ToolCall, Usage
+from fairgate.model.values import as_text
 from fairgate.net.endpoint import Endpoint
 from fairgate.resources import Resources
-from fairgate.traces.reply import AnthropicReader, ChatReader, Reply, ReplyReader, usage_of
+from fairgate.traces.apis import AnthropicReader, ChatReader, ResponsesReader
+from fairgate.traces.fields import usage_of
+from fairgate.traces.reply import MALFORMED, Reply, ReplyReader
+from fairgate.traces.transcript import read_leniently
 
 SUBJECT = "the model endpoint"
 ANTHROPIC_VERSION = "2023-06-01"
-MAX_TOKENS = 4096
+MAX_TOKENS = 16_384
 
 _KEY_HEADERS = ("authorization", "x-api-key")
+_CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+_RESPONSES_PLACES = {
+    "reasoning_effort": ("reasoning", "effort"),
+    "response_format": ("text", "format"),
+    "verbosity": ("text", "verbosity"),
+}
 
-T = TypeVar("T")
 Message = Mapping[str, Any]
+Json = dict[str, Any]
 
 
 class ModelSettings(Protocol):
@@ -32,126 +47,300 @@ class ModelSettings(Protocol):
     def headers(self) -> Mapping[str, str]: ...
 
     @property
-    def parameters(self) -> dict[str, Any]: ...
+    def parameters(self) -> Json: ...
 
 
 class Client:
-    default_url: ClassVar[str]
-    key_variable: ClassVar[str]
-    reader: ClassVar[type[ReplyReader]]
+    """One model at one endpoint. The defaults are OpenAI's."""
+
+    default_url: ClassVar[str] = "https://api.openai.com/v1"
+    key_variable: ClassVar[str] = "OPENAI_API_KEY"
+    path: ClassVar[str]
 
     def __init__(self, settings: ModelSettings, resources: Resources) -> None:
         self.model: str = resources.expand(settings.model)
         self.system: str | None = resources.expand(settings.system)
-        self.parameters: dict[str, Any] = resources.expand(settings.parameters)
+        self.parameters: Json = resources.expand(settings.parameters)
+        self._settings = settings
         self._resources = resources
         base, mark, query = resources.expand(settings.base_url or self.default_url).partition("?")
-        headers = resources.expand(settings.headers)
-        key = resources.expand(settings.api_key)
-        # A provider's key goes to that provider alone, unless the settings name it.
-        at_provider = f"{base}/".startswith(f"https://{urlsplit(self.default_url).netloc}/")
-        if at_provider and not key and not any(name.lower() in _KEY_HEADERS for name in headers):
-            key = resources.require(self.key_variable)
-        url = self.url(base.rstrip("/")) + mark + query
-        self.endpoint = Endpoint(url, self.headers(key) | headers, resources, SUBJECT)
+        self.at_provider = f"{base}/".startswith(f"https://{urlsplit(self.default_url).netloc}/")
+        self._url = self.root(base.rstrip("/")) + self.path + mark + query
 
-    def url(self, base: str) -> str:
-        raise NotImplementedError
+    def root(self, base: str) -> str:
+        return re.sub(r"/(chat/completions|responses|embeddings)$", "", base)
 
     def headers(self, key: str | None) -> dict[str, str]:
-        raise NotImplementedError
+        return {"authorization": f"Bearer {key}"} if key else {}
 
-    def body(self, messages: Sequence[Message], parameters: dict[str, Any]) -> dict[str, Any]:
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        """Raises `Ungraded` without a key, which a replayed request does not need."""
+        headers = self._resources.expand(self._settings.headers)
+        key = self._resources.expand(self._settings.api_key)
+        # A provider's key goes to that provider alone, unless the settings name it.
+        if self.at_provider and not key and not any(h.lower() in _KEY_HEADERS for h in headers):
+            key = self._resources.require(self.key_variable)
+        return Endpoint(self._url, self.headers(key) | headers, self._resources, SUBJECT)
+
+    async def aclose(self) -> None:
+        if "endpoint" in vars(self):
+            await self.endpoint.aclose()
+
+    async def _exchange(
+        self, body: Json, context: Context, send: Callable[[], Awaitable[Any]], by_agent: bool
+    ) -> tuple[Any, bool]:
+        """What `send` gives, which is JSON, and whether that came from a tape instead."""
+
+        async def live() -> Any:
+            # Only a live request is held back in an outage. The runner watches agents.
+            with nullcontext() if by_agent else watching(self, self._resources):
+                return await send()
+
+        async def record() -> bytes:
+            return json.dumps(await live()).encode()
+
+        if context.tap is None:
+            return await live(), False
+        named = self._settings.headers.items()
+        headers = {name: value for name, value in named if not _CREDENTIAL_HEADER.search(name)}
+        taped, replayed = await context.tap.exchange(
+            self._url, headers, body, record, by_agent=by_agent
+        )
+        return json.loads(taped), replayed
+
+    def _priced(self, model: str | None, usage: Usage | None) -> Usage | None:
+        return self._resources.prices.priced(model, usage, requested=self.model, url=self._url)
+
+    def _not_allowed(self, text: str) -> Ungraded:
+        return _broken(f"sent what its API does not allow: {self._resources.quote(text)}")
+
+    def _reported(self, error: str) -> Ungraded:
+        return self.endpoint.failure("sent an error in place of a reply", error)
+
+
+class ChatClient(Client):
+    reader: ClassVar[type[ReplyReader]]
+    _refuses_schemas: frozenset[str] = frozenset()
+
+    def body(self, messages: Sequence[Message], parameters: Json) -> Json:
         raise NotImplementedError
 
     def tool_definition(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
         """A tool that is given as `{name, description, parameters}`, in the provider's form."""
         raise NotImplementedError
 
-    async def aclose(self) -> None:
-        await self.endpoint.aclose()
+    def with_schema(self, body: Json, schema: Mapping[str, Any]) -> Json:
+        """The request, asking for structured output unless it already says what it wants."""
+        raise NotImplementedError
 
     async def chat(
-        self, messages: Sequence[Message], context: Context, extra: Mapping[str, Any] | None = None
+        self,
+        messages: Sequence[Message],
+        context: Context,
+        extra: Mapping[str, Any] | None = None,
+        *,
+        schema: Mapping[str, Any] | None = None,
+        agents_reader: ReplyReader | None = None,
     ) -> Reply:
-        """Raises `Ungraded` unless the whole reply arrives."""
+        """Raises `Ungraded` unless the whole reply arrives.
+
+        An agent brings its own reader, which keeps the calls of a reply that breaks off.
+        """
         if self.system:
             messages = [{"role": "system", "content": self.system}, *messages]
         parameters = {"model": self.model, "stream": True, **self.parameters, **(extra or {})}
-        body = self.body(messages, parameters)
-        reader = self.reader()
+        plain = self.body(messages, parameters)
+        body = self.with_schema(plain, schema) if schema else plain
+        live: Reply | None = None
 
-        def listen(event: str, data: str, elapsed_ms: float) -> bool:
-            reader.now = elapsed_ms
-            if event == "error":
-                raise self._reported(data)
-            if data == "[DONE]":
-                reader.finished = reader.started
-                return True
-            return bool(data) and self.read(data, reader.read_event)
+        async def send() -> Json:
+            nonlocal live
+            live, received = await self._send_either(body, plain, schema, context, agents_reader)
+            return received
+
+        received, replayed = await self._exchange(body, context, send, agents_reader is not None)
+        reply = live or self._read_again(received)
+        return replace(reply, usage=self._priced(reply.model, reply.usage), replayed=replayed)
+
+    async def _send_either(
+        self, body: Json, plain: Json, schema: Any, context: Context, reader: ReplyReader | None
+    ) -> tuple[Reply, Json]:
+        """Only a refusal shows that an endpoint has no structured output, or not for a schema."""
+        if body == plain or as_text(schema) in self._refuses_schemas:
+            return await self._send(plain, context, reader or self.reader())
+        try:
+            return await self._send(body, context, self.reader())
+        except Refused:
+            answered = await self._send(plain, context, self.reader())
+            self._refuses_schemas |= {as_text(schema)}
+            return answered
+
+    async def _send(self, body: Json, context: Context, reader: ReplyReader) -> tuple[Reply, Json]:
+        """The reply, and what was received, from which it can be read again."""
+        events = []
+
+        def listen(name: str, data: str, elapsed_ms: float) -> bool:
+            if context.tap:
+                events.append((name, data, elapsed_ms))
+            return reader.read_event(name, data, elapsed_ms) or reader.malformed is not None
 
         sent = {name: value for name, value in body.items() if value is not None}
         answer = await self.endpoint.post(sent, context, listener=listen)
         if answer.text is not None:
-            self.read(answer.text, reader.read_body)
-        elif not reader.finished:
-            raise Ungraded(f"{SUBJECT} ended its stream before the reply was whole", "unavailable")
-        if reader.broke_off:
-            raise Ungraded(f"{SUBJECT} broke off with `{reader.finish_reason}`", "unavailable")
-        if not all(call.name for call in reader.calls):
-            raise Ungraded(f"{SUBJECT} sent a tool call with no name", "unavailable")
-        return reader.reply(answer.latency_ms)
+            reader.read_body(answer.text)
+        reply = reader.reply(answer.latency_ms)
+        if reply.error:
+            raise self._reported(reply.error)
+        if reader.malformed:
+            raise self._not_allowed(reader.malformed)
+        if not reply.finished and reply.finish_reason:
+            raise _broken(f"broke off with `{reply.finish_reason}`")
+        if not reply.finished:
+            raise _broken("ended its stream before the reply was whole")
+        return reply, {"events": events, "body": answer.text, "latency_ms": answer.latency_ms}
 
-    def read(self, text: str, parse: Callable[[Any], T]) -> T:
-        """Hand a JSON object to `parse`. Raises `Ungraded` if it is an error, or malformed."""
-        try:
-            data = json.loads(text)
-            if data.get("error") or data.get("object") == "error":
-                raise self._reported(text)
-            return parse(data)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            problem = f"{SUBJECT} sent what its API does not allow: {self._resources.quote(text)}"
-            raise Ungraded(problem, "unavailable") from None
-
-    def _reported(self, text: str) -> Ungraded:
-        return self.endpoint.failure("sent an error in place of a reply", text)
+    def _read_again(self, received: Json) -> Reply:
+        reader = self.reader()
+        for event in received["events"]:
+            reader.read_event(*event)
+        if received["body"] is not None:
+            reader.read_body(received["body"])
+        return reader.reply(received["latency_ms"])
 
 
-class OpenAIClient(Client):
-    default_url = "https://api.openai.com/v1"
-    key_variable = "OPENAI_API_KEY"
+def _broken(what: str) -> Ungraded:
+    return Ungraded(f"{SUBJECT} {what}", "unavailable", evidence="service_error")
+
+
+class OpenAIClient(ChatClient):
+    """Chat Completions."""
+
+    path = "/chat/completions"
     reader = ChatReader
 
-    def url(self, base: str) -> str:
-        return base.removesuffix("/chat/completions") + "/chat/completions"
-
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
-
-    def body(self, messages: Sequence[Message], parameters: dict[str, Any]) -> dict[str, Any]:
+    def body(self, messages: Sequence[Message], parameters: Json) -> Json:
         options = {"include_usage": True} if parameters["stream"] else None
         return {"stream_options": options, **parameters, "messages": messages}
 
     def tool_definition(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
         return tool if "type" in tool else {"type": "function", "function": tool}
 
+    def with_schema(self, body: Json, schema: Mapping[str, Any]) -> Json:
+        wanted = {"type": "json_schema", "json_schema": _openai_schema(schema)}
+        return {"response_format": wanted} | body
 
-class AnthropicClient(Client):
+
+class ResponsesClient(ChatClient):
+    """It also takes messages, tools and parameters as Chat Completions spells them."""
+
+    path = "/responses"
+    reader = ResponsesReader
+
+    def body(self, messages: Sequence[Message], parameters: Json) -> Json:
+        body: Json = {"store": False}
+        for name, value in parameters.items():
+            if name in ("max_tokens", "max_completion_tokens"):
+                body["max_output_tokens"] = value
+            elif name in _RESPONSES_PLACES and value is not None:
+                outer, inner = _RESPONSES_PLACES[name]
+                body[outer] = {**(body.get(outer) or {}), inner: _flattened(value)}
+            elif name == "tools" and isinstance(value, list):
+                body[name] = [self.tool_definition(tool) for tool in value]
+            elif name != "stream_options":
+                body[name] = _flattened(value) if name == "tool_choice" else value
+        return body | {"input": [item for message in messages for item in _as_items(message)]}
+
+    def tool_definition(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
+        if tool.get("type", "function") != "function":
+            return dict(_flattened(tool))
+        # Here `strict` is on by default, and would make every argument required.
+        return {"type": "function", "strict": False, "parameters": None, **_flattened(tool)}
+
+    def with_schema(self, body: Json, schema: Mapping[str, Any]) -> Json:
+        return _with_format(body, "text", {"type": "json_schema", **_openai_schema(schema)})
+
+
+def _flattened(value: Any) -> Any:
+    """Chat Completions nests a thing's fields under its type, and Responses does not."""
+    if isinstance(value, Mapping) and isinstance(inner := value.get(str(value.get("type"))), dict):
+        return {"type": value["type"], **inner}
+    return value
+
+
+def _as_items(message: Message) -> list[Message]:
+    role, content = message["role"], message.get("content")
+    if role == "tool":
+        id = message.get("tool_call_id")
+        return [{"type": "function_call_output", "call_id": id, "output": as_text(content)}]
+    if isinstance(content, list):
+        content = [_as_responses_part(part, role) for part in content]
+    calls = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": as_text(call.arguments or {}),
+        }
+        for call in _calls_of(message)
+    ]
+    return [{"role": role, "content": content}, *calls] if content or not calls else [*calls]
+
+
+def _as_responses_part(part: Any, role: str) -> Any:
+    match part:
+        case {"type": "text", "text": text}:
+            return {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+        case {"type": "image_url", "image_url": {"url": url, **rest}}:
+            return {"type": "input_image", "image_url": url, **rest}
+        case {"type": "file", "file": {**file}}:
+            return {"type": "input_file", **file}
+    return part
+
+
+def _openai_schema(schema: Mapping[str, Any]) -> Json:
+    return {"name": "reply", "schema": schema, "strict": _is_closed(schema)}
+
+
+def _is_closed(schema: Any) -> bool:
+    """Whether each object requires all its properties and allows no other, as `strict` demands."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(_is_closed, schema.values()))
+
+
+def _with_format(body: Json, key: str, wanted: Json) -> Json:
+    given = body.get(key, {})
+    return body if given is None else body | {key: {"format": wanted, **given}}
+
+
+class AnthropicClient(ChatClient):
     default_url = "https://api.anthropic.com"
     key_variable = "ANTHROPIC_API_KEY"
+    path = "/v1/messages"
     reader = AnthropicReader
 
-    def url(self, base: str) -> str:
-        return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
+    def root(self, base: str) -> str:
+        return base.removesuffix("/messages").removesuffix("/v1")
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": ANTHROPIC_VERSION} | ({"x-api-key": key} if key else {})
 
-    def body(self, messages: Sequence[Message], parameters: dict[str, Any]) -> dict[str, Any]:
-        prompts = [message.get("content") for message in messages if message["role"] == "system"]
-        turns = [message for message in messages if message["role"] != "system"]
+    def body(self, messages: Sequence[Message], parameters: Json) -> Json:
+        prompts = [m.get("content") for m in messages if m["role"] in ("system", "developer")]
+        turns = [_as_anthropic(m) for m in messages if m["role"] not in ("system", "developer")]
         system = _system(prompts) or None
         return {"max_tokens": MAX_TOKENS, "system": system, **parameters, "messages": turns}
+
+    def with_schema(self, body: Json, schema: Mapping[str, Any]) -> Json:
+        return _with_format(body, "output_config", {"type": "json_schema", "schema": schema})
 
     def tool_definition(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
         if tool.get("type") == "function":
@@ -160,6 +349,29 @@ class AnthropicClient(Client):
             return tool
         rest = {name: value for name, value in tool.items() if name != "parameters"}
         return rest | {"input_schema": tool.get("parameters", {"type": "object"})}
+
+
+def _as_anthropic(message: Message) -> Message:
+    """Calls and results in a case's history are written as Chat Completions has them."""
+    content = message.get("content")
+    if message["role"] == "tool":
+        id = message.get("tool_call_id")
+        result = {"type": "tool_result", "tool_use_id": id, "content": as_text(content)}
+        return {"role": "user", "content": [result]}
+    if not message.get("tool_calls"):
+        return message
+    said = [{"type": "text", "text": content}] if content and isinstance(content, str) else content
+    uses = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}}
+        for call in _calls_of(message)
+    ]
+    return {"role": "assistant", "content": [*(said or ()), *uses]}
+
+
+def _calls_of(message: Message) -> list[ToolCall]:
+    return read_leniently([{"role": "assistant", "tool_calls": message.get("tool_calls")}])[
+        0
+    ].trace.calls
 
 
 def _system(prompts: Sequence[Any]) -> str | list[Any]:
@@ -172,18 +384,24 @@ def _system(prompts: Sequence[Any]) -> str | list[Any]:
     ]
 
 
-class Embedder(OpenAIClient):
-    def url(self, base: str) -> str:
-        return base.removesuffix("/embeddings") + "/embeddings"
+class Embedder(Client):
+    path = "/embeddings"
 
     async def embed(self, texts: Sequence[str], context: Context) -> tuple[list[Any], Usage | None]:
-        """The vectors as they came, for the caller to check."""
+        """The vectors as they came, for the caller to check, and what was paid for them."""
         body = {"model": self.model, **self.parameters, "input": texts}
-        answer = await self.endpoint.post(body, context)
-        return self.read(answer.text or "", _vectors)
 
+        async def send() -> Any:
+            text = (await self.endpoint.post(body, context)).text or ""
+            try:
+                reply = json.loads(text)
+                if reply.get("error") or reply.get("object") == "error":
+                    raise self._reported(text)
+                rows = sorted(reply["data"], key=lambda row: row.get("index") or 0)
+                return [row["embedding"] for row in rows], reply.get("usage")
+            except MALFORMED:
+                raise self._not_allowed(text) from None
 
-def _vectors(body: Any) -> tuple[list[Any], Usage | None]:
-    rows = sorted(body["data"], key=lambda row: row.get("index") or 0)
-    usage = usage_of(body.get("usage"))
-    return [row["embedding"] for row in rows], usage and Usage(usage.input_tokens, 0, usage.cost)
+        (vectors, counts), replayed = await self._exchange(body, context, send, by_agent=False)
+        usage = None if replayed else usage_of(counts)
+        return vectors, usage and self._priced(self.model, replace(usage, output_tokens=0))

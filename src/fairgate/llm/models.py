@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, PlainValidator, field_validator, with_config
 from typing_extensions import TypedDict
@@ -16,10 +16,16 @@ from fairgate.model.values import as_text, fingerprint
 from fairgate.net import Headers, Url
 from fairgate.process.functions import call
 from fairgate.resources import Resources
-from fairgate.traces.reply import Reply, split_reasoning
+from fairgate.traces.reply import Reply
+from fairgate.traces.transcript import split_reasoning
 
 if TYPE_CHECKING:
-    from fairgate.llm.clients import Client
+    from fairgate.llm.clients import ChatClient
+
+
+_CHAT_ONLY = frozenset(
+    ("seed", "stop", "n", "logit_bias", "logprobs", "frequency_penalty", "presence_penalty")
+)
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -65,7 +71,7 @@ class Provider(Settings):
     @cached_property
     def key(self) -> str:
         """Equal for equal settings, which then share their connections and their outages."""
-        return fingerprint(self.kind, [getattr(self, name) for name in Provider.model_fields])
+        return fingerprint(self.kind, [getattr(self, name) for name in type(self).model_fields])
 
     def identity(self) -> dict[str, Any]:
         """What decides its answers, leaving out how it is reached."""
@@ -73,11 +79,12 @@ class Provider(Settings):
         stated = {name: part for name, part in parts.items() if part}
         return {"provider": self.kind, "model": self.model} | stated
 
-    def client(self, resources: Resources) -> "Client":
-        """Raises `Ungraded` for an unset `${NAME}`."""
-        return resources.shared(("model", self.key), lambda: self._connect(resources))
+    def client(self, resources: Resources, *, has_tools: bool = False) -> "ChatClient":
+        """Raises `Ungraded` for an unset `${NAME}`, except in a key or a header."""
+        key = ("model", self.key, has_tools)
+        return resources.shared(key, lambda: self._connect(resources, has_tools))
 
-    def _connect(self, resources: Resources) -> "Client":
+    def _connect(self, resources: Resources, has_tools: bool) -> "ChatClient":
         raise NotImplementedError
 
 
@@ -86,10 +93,19 @@ class OpenAI(Provider):
 
     kind = "openai"
 
-    def _connect(self, resources: Resources) -> "Client":
-        from fairgate.llm.clients import OpenAIClient
+    api: Literal["chat", "responses"] | None = Field(
+        default=None,
+        description="Default: `responses` at OpenAI's own host if there are tools, else `chat`.",
+    )
 
-        return OpenAIClient(self, resources)
+    def _connect(self, resources: Resources, has_tools: bool) -> "ChatClient":
+        from fairgate.llm.clients import OpenAIClient, ResponsesClient
+
+        chat = OpenAIClient(self, resources)
+        # OpenAI's reasoning models refuse tools in Chat Completions.
+        needs_responses = chat.at_provider and (has_tools or "tools" in self.request)
+        default = "responses" if needs_responses and _CHAT_ONLY.isdisjoint(self.request) else "chat"
+        return ResponsesClient(self, resources) if (self.api or default) == "responses" else chat
 
 
 class Anthropic(Provider):
@@ -97,7 +113,7 @@ class Anthropic(Provider):
 
     kind = "anthropic"
 
-    def _connect(self, resources: Resources) -> "Client":
+    def _connect(self, resources: Resources, has_tools: bool) -> "ChatClient":
         from fairgate.llm.clients import AnthropicClient
 
         return AnthropicClient(self, resources)
@@ -142,17 +158,24 @@ def warm_up(model: object, resources: Resources) -> None:
     """Load a model's client before any clock runs. A fault shows when the model is asked."""
     if isinstance(model, Provider):
         with suppress(Ungraded):
-            model.client(resources)
+            _ = model.client(resources).endpoint
 
 
 async def ask(
-    model: Model, messages: Sequence[Mapping[str, Any]], context: Context, resources: Resources
+    model: Model,
+    messages: Sequence[Mapping[str, Any]],
+    context: Context,
+    resources: Resources,
+    *,
+    schema: Mapping[str, Any] | None = None,
 ) -> Reply:
-    """Ask a judge or a simulated user. Raises `Ungraded`, with the cause `judge` or `secret`."""
+    """Ask a judge or a simulated user. Raises `Ungraded`, with the cause `judge` or `secret`.
+
+    `schema` asks for structured output where the endpoint has it. The reply is not checked.
+    """
     if not isinstance(model, Provider):
         return await ask_function(model, [list(messages)], context, resources)
-    with watching(model.key, resources):
-        return await model.client(resources).chat(messages, context)
+    return await model.client(resources).chat(messages, context, schema=schema)
 
 
 async def ask_function(

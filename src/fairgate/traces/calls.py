@@ -1,49 +1,109 @@
 """Tool calls: read them, pair them with their results, and keep them within bounds."""
 
 import json
-from collections import deque
-from collections.abc import Sequence
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairgate.model.case import Context
 from fairgate.model.run import ToolCall
-from fairgate.model.values import as_text
+from fairgate.model.values import as_text, fingerprint
 from fairgate.process.searching import Search, searched
-from fairgate.traces.fields import Fields, Malformed, error_text, first, parse_json, parsed_if_json
+from fairgate.traces.fields import (
+    Fields,
+    Malformed,
+    error_text,
+    first,
+    parse_json,
+    parsed_if_json,
+)
 
-_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "id")
+_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "callId", "id")
 _NAMES = ("name", "tool_name", "toolName", "tool")
+ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
+_OUTCOME = ("result", "output", "error", "denied", "failed", "pending", "status", "ok", "success")
+_KNOWN = frozenset((*_IDS, *_NAMES, *ARGUMENTS, *_OUTCOME, "type", "index", "part_kind"))
+_VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json", "execution-denied")
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
 
 
 def read_call(fields: Fields, place: str) -> ToolCall:
     """A call, with its outcome if that is written beside it."""
-    inner = first(fields, "function", "custom")
-    named = inner if isinstance(inner, dict) else fields
+    named = named_part(fields)
     if not (name := tool_name(named)):
         raise Malformed(f"{place}.name", "the tool's name")
-    arguments = first(named, "arguments", "args", "input")
+    arguments = first(named, *ARGUMENTS)
+    if arguments is None and named is not fields:
+        arguments = first(fields, *ARGUMENTS)
     if isinstance(arguments, str):
         # Models do write arguments that are not JSON. Those stay text.
-        arguments = parsed_if_json(arguments) if arguments.strip() else None
-    call = ToolCall(name, {} if arguments is None else arguments, call_id(fields))
-    _set_result(call, fields, first(fields, "result", "output"))
+        arguments = parsed_if_json(arguments) if arguments.strip() else {}
+    # A field that is not known may hold the arguments, which are then unknown, not empty.
+    if arguments is None and all(key in _KNOWN or named[key] is None for key in named):
+        arguments = {}
+    call = ToolCall(name, arguments, call_id(fields))
+    set_result(call, fields, first(fields, "result", "output"))
     call.pending = fields.get("pending") is True
     return call
 
 
-def _set_result(call: ToolCall, fields: Fields, result: Any) -> None:
-    status = fields.get("status")
+def read_calls(items: Any, place: str) -> list[ToolCall]:
+    """A list of calls. One that is just a name has unknown arguments."""
+    if not isinstance(items, list | tuple):
+        raise Malformed(place, "a list")
+    calls = []
+    for index, item in enumerate(items):
+        if isinstance(item, dict):
+            calls.append(read_call(item, f"{place}[{index}]"))
+        elif item and isinstance(item, str):
+            calls.append(ToolCall(item))
+        else:
+            raise Malformed(f"{place}[{index}]", "a call or a tool's name")
+    return calls
+
+
+def named_part(fields: Fields) -> Fields:
+    inner = first(fields, "function", "custom")
+    return inner if isinstance(inner, dict) else fields
+
+
+def named_by_type(fields: Fields, kind: str) -> Fields:
+    """A provider's own tool is named by its type, as in `web_search_call` or `tool-weather`."""
+    if kind.startswith("tool-") and "toolCallId" in fields and "state" in fields:
+        return {**fields, "name": kind.removeprefix("tool-")}
+    if kind.endswith("_call") and not re.search("(tool|function)_call$", kind):
+        rest = {key: item for key, item in fields.items() if key not in _KNOWN and item is not None}
+        arguments = first(fields, *ARGUMENTS, "action", "operation") or rest
+        return {**fields, "name": kind.removesuffix("_call"), "arguments": arguments}
+    return fields
+
+
+def set_result(call: ToolCall, fields: Fields, result: Any) -> None:
+    status = first(fields, "status", "outcome")
+    if isinstance(result, dict) and _is_vercel_output(result):
+        status = result["type"].removeprefix("execution-").partition("-")[0]
+        result = first(result, "value", "reason")
     call.pending = False
     call.result = _unwrapped(result)
-    call.error = error_text(fields.get("error"))
+    call.error = error_text(first(fields, "error", "errorText"))
     call.denied = bool(fields.get("denied")) or status == "denied"
     call.failed = (
         call.denied
-        or status in ("error", "failed")
+        or call.error is not None
+        or status in ("error", "failed", "OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
         or fields.get("failed") is True
         or _is_failure(fields)
         or _is_failure(call.result)
+    )
+
+
+def _is_vercel_output(result: Fields) -> bool:
+    return (
+        result.get("type") in _VERCEL_OUTPUTS
+        and result.keys() <= {"type", "value", "reason", "providerOptions"}
+        and ("value" in result or result["type"] == "execution-denied")
     )
 
 
@@ -57,6 +117,7 @@ def _is_failure(envelope: Any) -> bool:
         or envelope.get("isError") is True
         or envelope.get("is_error") is True
         or bool(envelope.get("error"))
+        or str(envelope.get("type")).endswith("_tool_result_error")
     )
 
 
@@ -70,7 +131,7 @@ def _unwrapped(result: Any) -> Any:
 def _is_text_block(block: Any) -> bool:
     return (
         isinstance(block, dict)
-        and block.get("type") in ("text", "input_text")
+        and block.get("type", "text" if len(block) == 1 else None) in ("text", "input_text")
         and isinstance(block.get("text"), str)
     )
 
@@ -90,13 +151,13 @@ class Trace:
 
     def __init__(self) -> None:
         self.calls: list[ToolCall] = []
-        self.complete = True
+        self.unmatched: list[ToolCall] = []
+        """Results whose call is not in the transcript. Their name may be empty."""
         self.round = 0
         """Goes up when the model speaks again. A call that reuses an id then takes it over."""
         self._waiting: dict[tuple[str, str], tuple[int, deque[ToolCall]]] = {}
 
-    def call(self, fields: Fields, place: str) -> ToolCall:
-        call = read_call(fields, place)
+    def add(self, call: ToolCall) -> ToolCall:
         call.pending = not call.failed and call.result is None
         self.calls.append(call)
         for key in {(call.id, call.name), (call.id, ""), ("", call.name), ("", "")}:
@@ -105,18 +166,18 @@ class Trace:
             self._waiting[key][1].append(call)
         return call
 
-    def result(self, fields: Fields, place: str) -> None:
+    def add_result(self, fields: Fields) -> ToolCall:
         id, name = call_id(fields), tool_name(fields)
         call = self._oldest(id, name) or (self._oldest(id, "") if id else None)
-        if call is None and name:
-            # Only its result was reported, so its arguments are not known to be empty.
-            call = self.call(fields, place)
-            call.arguments = call.arguments or None
+        if call is None and (call := self._oldest("", name)) and call.id:
+            call = None  # Only a call that has no id can take a result with another.
         if call is None:
-            # The result of a call that was not reported, so others may be missing too.
-            self.complete = False
-        else:
-            _set_result(call, fields, first(fields, "result", "output", "content"))
+            call = ToolCall(name, first(fields, *ARGUMENTS), id)
+            self.unmatched.append(call)
+            if name:
+                self.calls.append(call)
+        set_result(call, fields, first(fields, "result", "output", "content", "response"))
+        return call
 
     def _oldest(self, id: str, name: str) -> ToolCall | None:
         _, queue = self._waiting.get((id, name), (0, deque()))
@@ -136,6 +197,51 @@ async def mark_errors(calls: Sequence[ToolCall], pattern: str | None, context: C
                 call.failed = search(pattern, as_text(call.result))
 
     await searched(mark, context)
+
+
+def pair_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> dict[int, int]:
+    """Of two accounts of one run: the place in `calls` of each of `others` that is there too."""
+    if not calls or not others:
+        return {}
+    keys: tuple[Callable[[ToolCall], Hashable], ...] = (
+        lambda call: call.id and (call.name, call.id),
+        lambda call: (call.name, fingerprint(call.arguments)),
+        lambda call: call.name,
+    )
+    free = dict(enumerate(calls))
+    pairs: dict[int, int] = {}
+    for key in keys:
+        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for index, call in free.items():
+            waiting[key(call)].append(index)
+        for position, other in enumerate(others):
+            if position in pairs or not (shared := key(other)) or not (queue := waiting[shared]):
+                continue
+            if key is not keys[-1] or not (other.id and calls[queue[0]].id):
+                pairs[position] = queue.popleft()
+                del free[pairs[position]]
+    return pairs
+
+
+def merge_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> list[ToolCall]:
+    """Two accounts of one run as one. A call that only `others` has keeps its place among them."""
+    pairs = pair_calls(calls, others)
+    groups = [[call] for call in calls]
+    extra: list[ToolCall] = []
+    for position, other in enumerate(others):
+        if (index := pairs.get(position)) is None:
+            extra.append(other)
+        else:
+            groups[index], extra = [*extra, _completed(calls[index], other)], []
+    return [call for group in groups for call in group] + extra
+
+
+def _completed(call: ToolCall, other: ToolCall) -> ToolCall:
+    """With the arguments and the outcome that only the other account has."""
+    has_outcome = call.failed or call.result is not None
+    fuller = call if has_outcome or other.pending else other
+    arguments = call.arguments or (call.arguments if other.arguments is None else other.arguments)
+    return replace(fuller, id=call.id or other.id, arguments=arguments)
 
 
 def size_of(call: ToolCall) -> int:

@@ -1,7 +1,9 @@
 """Read the fields of a run record, under the names that providers give them."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,18 +13,33 @@ from fairgate.model.values import MISSING, as_text
 
 Fields = Mapping[str, Any]
 
-_INPUT = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "promptTokenCount")
-_OUTPUT = (
-    "output_tokens",
-    "completion_tokens",
-    "outputTokens",
-    "completionTokens",
-    "candidatesTokenCount",
+_OPENS_JSON = re.compile(r'\s*[\[{"]')
+# Names of counts, without case or underscores. A dot leads into an object of details.
+_INPUT = ("inputtokens", "prompttokens", "prompttokencount")
+_OUTPUT = ("outputtokens", "completiontokens", "candidatestokencount")
+_TOTAL = ("totaltokens", "totaltokencount")
+_COST = ("cost", "costusd", "totalcost", "totalcostusd")
+_READ_APART = ("cachereadinputtokens",)
+_WRITTEN_APART = ("cachecreationinputtokens", "cachewriteinputtokens")
+_READ = (
+    *_READ_APART,
+    "prompttokensdetails.cachedtokens",
+    "inputtokensdetails.cachedtokens",
+    "inputtokendetails.cacheread",
+    "inputtokendetails.cachereadtokens",
+    "cachedcontenttokencount",
+    "promptcachehittokens",
+    "cachedinputtokens",
+    "cachereadtokens",
 )
-_COST = ("cost", "cost_usd", "total_cost", "total_cost_usd")
-# Anthropic counts cached input apart from the rest, and Gemini its thinking.
-_MORE_INPUT = ("cache_creation_input_tokens", "cache_read_input_tokens")
-_MORE_OUTPUT = ("thoughtsTokenCount",)
+_WRITTEN = (
+    *_WRITTEN_APART,
+    "prompttokensdetails.cachewritetokens",
+    "inputtokensdetails.cachewritetokens",
+    "inputtokendetails.cachecreation",
+    "inputtokendetails.cachewritetokens",
+    "cachewritetokens",
+)
 
 
 class Malformed(Exception):
@@ -44,6 +61,15 @@ def parsed_if_json(value: Any) -> Any:
     """Text that is JSON stands for that value. Anything else stays as it is."""
     parsed = parse_json(value) if isinstance(value, str) else MISSING
     return value if parsed is MISSING else parsed
+
+
+def decoded(value: Any) -> Any:
+    """What text spells as a JSON object, list or string, however often it was encoded."""
+    while isinstance(value, str) and _OPENS_JSON.match(value):
+        if (parsed := parse_json(value)) is MISSING:
+            break
+        value = parsed
+    return value
 
 
 def first(fields: Fields, *names: str) -> Any:
@@ -86,18 +112,57 @@ def error_text(error: Any) -> str | None:
 
 
 def read_usage(usage: Any, place: str) -> Usage | None:
+    """Input counts the cached tokens once, and output counts the model's thinking."""
     if usage is None:
         return None
     if not isinstance(usage, dict):
         raise Malformed(place, "an object")
+    counts: dict[str, tuple[Any, str]] = {}
+    for name, value in usage.items():
+        if isinstance(value, dict):
+            counts |= {plain_name(f"{name}.{k}"): (v, f"{name}.{k}") for k, v in value.items()}
+        counts[plain_name(name)] = value, name
 
-    def reported(names: tuple[str, ...]) -> float | None:
-        name = next((name for name in names if usage.get(name) is not None), None)
-        return amount(usage[name], f"{place}.{name}") if name else None
+    def reported(*names: str) -> float | None:
+        for name in names:
+            value, spelling = counts.get(name, (None, ""))
+            if value is not None:
+                return amount(value, f"{place}.{spelling}")
+        return None
 
-    def tokens(names: tuple[str, ...], more: tuple[str, ...]) -> int | None:
-        if (count := reported(names)) is None:
-            return None
-        return round(count + sum(reported((name,)) or 0 for name in more if name in usage))
+    def tokens(*names: str) -> int | None:
+        return None if (count := reported(*names)) is None else round(count)
 
-    return Usage(tokens(_INPUT, _MORE_INPUT), tokens(_OUTPUT, _MORE_OUTPUT), reported(_COST))
+    input, output, total = tokens(*_INPUT), tokens(*_OUTPUT), tokens(*_TOTAL)
+    if output is not None:
+        output += tokens("thoughtstokencount") or 0
+    if input is not None:
+        input += tokens("tooluseprompttokencount") or 0
+        # Anthropic and Bedrock count cached input apart. Proxies copy those names, but do not.
+        if "prompttokens" not in counts and total != input + (output or 0):
+            input += (tokens(*_READ_APART) or 0) + (tokens(*_WRITTEN_APART) or 0)
+        if total is not None and total >= input + (output or 0):
+            # Some endpoints count thinking in the total alone.
+            output = total - input
+    return Usage(
+        input,
+        output,
+        reported(*_COST),
+        cache_read_tokens=tokens(*_READ) or None,
+        cache_write_tokens=tokens(*_WRITTEN) or None,
+        cache_write_1h_tokens=tokens("cachecreation.ephemeral1hinputtokens") or None,
+    )
+
+
+def usage_of(reported: Any) -> Usage | None:
+    """A provider's usage. If it makes no sense, it was not reported."""
+    try:
+        return read_usage(reported or None, "usage")
+    except Malformed:
+        return None
+
+
+@lru_cache(1024)
+def plain_name(name: object) -> str:
+    """One spelling for `tool_call`, `toolCall` and `tool-call`."""
+    return str(name).lower().replace("_", "").replace("-", "")

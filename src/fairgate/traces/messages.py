@@ -25,6 +25,8 @@ def to_messages(input: Any, history: Sequence[Mapping[str, Any]] = ()) -> list[M
     for turn in history:
         if turn["role"] == "user":
             messages += to_messages(turn["content"])
+        elif turn["role"] == "tool" or turn.get("tool_calls"):
+            messages.append(turn)
         elif turn["content"]:  # Providers refuse the empty turn that a bare tool call leaves.
             messages.append({"role": turn["role"], "content": as_text(turn["content"])})
     if isinstance(input, dict) and input.keys() == {"messages"}:

@@ -1,186 +1,272 @@
-"""Read the output and the tool calls from chat messages or from typed events."""
+"""Read turns, text and tool calls from messages, in any provider's or framework's form."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairgate.model.run import Usage
-from fairgate.traces.calls import Trace
-from fairgate.traces.fields import Fields, Malformed, error_text, first, objects, read_usage, text
-from fairgate.traces.reply import split_reasoning
+from fairgate.model.run import ToolCall, Usage
+from fairgate.model.values import as_text
+from fairgate.traces.calls import (
+    Trace,
+    call_id,
+    named_by_type,
+    named_part,
+    pair_calls,
+    read_call,
+    read_calls,
+    tool_name,
+)
+from fairgate.traces.fields import Fields, Malformed, first, objects, plain_name, text, usage_of
 
-CALL_LISTS = ("tool_calls", "toolCalls")
+CALL_LISTS = ("tool_calls", "toolCalls", "function_calls", "functionCalls")
 
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
-_OWN_CALL_ITEMS = ("function_call", "custom_tool_call")
-_SILENT_ITEMS = ("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction")
-_CALL_TYPE = re.compile(r"tool.?(call|use|start|invocation)|function.?call|^tool-", re.IGNORECASE)
-_CALL_KEYS = (*CALL_LISTS, "function_call", "functionCall", "toolUse", "intermediate_steps")
-_HOLDERS = ("choices", "candidates", "message", "content", "parts", "steps")
-_DEEPEST_CALL = 6
+_ROLES = {
+    **dict.fromkeys(("assistant", "model", "ai", "aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("user", "human", "humanmessage"), "user"),
+    **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
+    **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
+}
+# Types of parts and items, as `plain_name` spells them.
+_TEXT = ("text", "inputtext", "outputtext", "refusal", "userprompt")
+_REASONING = ("thinking", "reasoning", "reasoningtext", "reasoningcontent", "redactedthinking")
+_CALL = re.compile(r"call$|tooluse$|^dynamictool$|^toolinvocation$|^mcpapprovalrequest$")
+_RESULT = re.compile(r"(tool|function|call)(result|return|response|output|error)$|^retryprompt$")
+_SILENT = re.compile(
+    r"^(mcplisttools|mcpapprovalresponse|compaction|itemreference|systemprompt|stepstart)$"
+    r"|^toolapproval"
+)
+# Gemini and Bedrock give a part no type, and put it under a key that names one.
+_KEYED: dict[str, dict[str, str]] = {
+    "functioncall": {},
+    "tooluse": {},
+    "functionresponse": {},
+    "toolresult": {},
+    "reasoningcontent": {},
+    "executablecode": {"type": "server_tool_call", "name": "code_execution"},
+    "codeexecutionresult": {"type": "server_tool_result", "name": "code_execution"},
+}
+_THINKING = re.compile(r"\s*<(think|thinking|reasoning|thought)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
+
+
+@dataclass(slots=True)
+class Turn:
+    """What one message says. Its calls hold their results."""
+
+    role: str
+    text: str = ""
+    reasoning: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Transcript:
-    output: str = ""
-    reasoning: list[str] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
     trace: Trace = field(default_factory=Trace)
-    usage: list[Usage | None] = field(default_factory=list)
+    usage: list[tuple[str | None, Usage | None]] = field(default_factory=list)
+    """Each with the model that used it."""
     failure: str | None = None
+    has_nameless_call: bool = False
+
+    @property
+    def last_answer(self) -> list[Turn]:
+        """The assistant's turns since the user last spoke before them."""
+        answer: list[Turn] = []
+        for turn in reversed(self.turns):
+            if turn.role == "assistant":
+                answer.append(turn)
+            elif turn.role == "user" and answer:
+                break
+        return answer[::-1]
+
+    @property
+    def output(self) -> str:
+        return next((turn.text for turn in reversed(self.last_answer) if turn.text.strip()), "")
+
+    @property
+    def reasoning(self) -> str | None:
+        return "\n".join(turn.reasoning for turn in self.turns if turn.reasoning) or None
+
+    def add(self, message: Fields, place: str) -> None:
+        """Read a message, or an item of the Responses API. Raises `Malformed`."""
+        message, role = _with_role(message)
+        turn = Turn(role or "assistant")
+        content = first(message, "content", "parts", "refusal")
+        if role == "tool" and not _holds_results(content):
+            self._add_result(message)
+        elif role is None:
+            if not self._add_part(message, place, turn):
+                raise Malformed(f"{place}.role", "`system`, `user`, `assistant` or `tool`")
+        else:
+            for index, part in enumerate(content if isinstance(content, list) else [content]):
+                if isinstance(part, str):
+                    turn.text += part
+                elif isinstance(part, dict):
+                    if not self._add_part(part, f"{place}.content[{index}]", turn):
+                        turn.text += "" if role == "assistant" else _placeholder(part)
+                elif part is not None and role == "assistant":
+                    raise Malformed(f"{place}.content", "text or a list of parts")
+        if role == "assistant":
+            self._add_assistant_fields(message, place, turn)
+        elif role or _RESULT.search(plain_name(message.get("type"))):
+            self.trace.round += 1
+        counts_if_blank = role == "assistant" or (role == "user" and isinstance(content, str))
+        if turn.text or turn.reasoning or turn.calls or counts_if_blank:
+            self.turns.append(turn)
+
+    def _add_assistant_fields(self, message: Fields, place: str, turn: Turn) -> None:
+        extra = message.get("additional_kwargs")
+        fields = {**extra, **message} if isinstance(extra, dict) else message
+        thought, turn.text = split_reasoning(turn.text)
+        for each in (first(fields, "reasoning_content", "reasoning", "thinking"), thought):
+            turn.reasoning += each if isinstance(each, str) else ""
+        lists = {name: fields.get(name) for name in (*CALL_LISTS, "invalid_tool_calls")}
+        if isinstance(legacy := fields.get("function_call"), dict):
+            lists["function_call"] = [legacy]
+        for name, items in lists.items():
+            if items:
+                # LangChain has the same calls among the content and in a list.
+                calls = read_calls(items, f"{place}.{name}")
+                known = pair_calls(turn.calls, calls)
+                turn.calls += [self.trace.add(c) for at, c in enumerate(calls) if at not in known]
+        if usage := first(message, "usage_metadata", "usage"):
+            about = message.get("response_metadata")
+            model = first(about if isinstance(about, dict) else message, "model_name", "model")
+            self.usage.append((model if isinstance(model, str) else None, usage_of(usage)))
+
+    def _add_part(self, part: Fields, place: str, turn: Turn) -> bool:
+        """Says whether its type is known."""
+        part, spelling = _with_type(part)
+        kind = plain_name(spelling)
+        if kind in _REASONING or part.get("thought") is True:
+            turn.reasoning += _thought(part)
+        elif kind in _TEXT:
+            said = first(part, "text", "refusal", "content")
+            turn.text += as_text(said) if kind == "userprompt" else text(said, f"{place}.text")
+        elif _SILENT.search(kind):
+            pass
+        elif "state" not in part and _RESULT.search(kind):
+            if kind != "retryprompt":
+                self._add_result(part)
+            elif tool_name(part):
+                self._add_result({**part, "status": "error"})
+        elif _CALL.search(kind) or (spelling.startswith("tool-") and "state" in part):
+            fields = (
+                part["toolInvocation"] if isinstance(part.get("toolInvocation"), dict) else part
+            )
+            fields = fields if tool_name(fields) else named_by_type(fields, spelling)
+            if not tool_name(named_part(fields)):
+                self.has_nameless_call = True
+                return True
+            call = self.trace.add(read_call(fields, place))
+            # A tool that the provider runs itself has no result but its status.
+            if part.get("status") == "completed" and not part.get("call_id"):
+                call.pending = kind in ("functioncall", "customtoolcall")
+            turn.calls.append(call)
+        else:
+            return False
+        return True
+
+    def _add_result(self, fields: Fields) -> None:
+        call = self.trace.add_result(fields)
+        if self.trace.unmatched and self.trace.unmatched[-1] is call:
+            self.turns.append(Turn("tool", as_text(call.result)))
 
 
 def read_messages(messages: Any) -> Transcript:
-    """OpenAI chat messages, Anthropic messages or OpenAI Responses items.
-
-    The output is the last text of the assistant's last turn, and never that of an earlier turn.
-    """
-    read = Transcript()
-    user_spoke = False
+    """Raises `Malformed`."""
+    transcript = Transcript()
     for message, place in objects(messages, "messages"):
-        role = message.get("role")
-        if role == "assistant":
-            said = _read_assistant(message, place, read)
-            if said.strip() or user_spoke:
-                read.output = said
-            user_spoke = False
-        elif role == "user":
-            answered = _read_results(message.get("content"), place, read.trace)
-            user_spoke = user_spoke or not answered
-            read.trace.round += 1
-        elif role in ("tool", "function"):
-            read.trace.result(message, place)
-            read.trace.round += 1
-        elif role not in ("system", "developer"):
-            _read_item(message, place, read)
-            if user_spoke:
-                read.output = ""
-    _doubt_if_unread(messages, read.trace)
-    return read
+        transcript.add(message, place)
+    return transcript
 
 
-def calls_shown(reply: Any) -> Transcript | None:
-    """The calls in a reply that has no trace of ours, such as a model's own message.
+def read_leniently(messages: Any) -> tuple[Transcript, bool]:
+    """What can be read, and whether that is all. Any other message is a turn of its JSON text."""
+    transcript, whole = Transcript(), True
+    for message in messages if isinstance(messages, list | tuple) else [messages]:
+        try:
+            if not isinstance(message, dict):
+                raise Malformed("message", "an object")
+            transcript.add(message, "message")
+        except Malformed:
+            role = message.get("role") if isinstance(message, dict) else None
+            transcript.turns.append(Turn(as_text(role or ""), as_text(message)))
+            whole = False
+    return transcript, whole and not transcript.has_nameless_call
 
-    Taken for a run without calls, it would pass `tools_forbidden`.
-    """
-    if not _shows_call(reply):
+
+def read_turns(messages: Any) -> list[Turn]:
+    """A conversation to show."""
+    turns = read_leniently(messages)[0].turns
+    return [turn for turn in turns if turn.text or turn.reasoning or turn.calls]
+
+
+def role_of(message: Any) -> str | None:
+    """`system`, `user`, `assistant` or `tool`. Results that come as the user's are `tool`."""
+    if not isinstance(message, dict):
         return None
-    if isinstance(reply, dict):
-        choices = reply.get("choices")
-        if isinstance(choices, list) and len(choices) == 1 and isinstance(choices[0], dict):
-            reply = choices[0].get("message")
-        else:
-            reply = reply | {"role": "assistant"}
-    try:
-        read = read_messages(reply if isinstance(reply, list) else [reply])
-    except Malformed:
-        read = Transcript()
-    read.trace.complete = read.trace.complete and bool(read.trace.calls)
-    return read
+    message, role = _with_role(message)
+    content = first(message, "content", "parts")
+    if content is None and not any(name in message for name in ("content", *CALL_LISTS)):
+        return None
+    return "tool" if role == "user" and _holds_results(content) else role
 
 
-def _doubt_if_unread(items: Any, trace: Trace) -> None:
-    """Calls in a form that is not read must not count as no calls."""
-    if not trace.calls and _shows_call(items):
-        trace.complete = False
-
-
-def _shows_call(value: Any, depth: int = 0) -> bool:
-    if depth > _DEEPEST_CALL:
-        return False
-    if isinstance(value, list):
-        return any(_shows_call(item, depth + 1) for item in value)
-    return isinstance(value, dict) and bool(
-        any(value.get(key) and isinstance(value[key], dict | list) for key in _CALL_KEYS)
-        or (isinstance(kind := value.get("type"), str) and _CALL_TYPE.search(kind))
-        or any(_shows_call(value[key], depth + 1) for key in _HOLDERS if key in value)
+def split_reasoning(text: str) -> tuple[str | None, str]:
+    """A leading `<think>` block, closed or not, and the answer after it."""
+    if match := _THINKING.match(text):
+        return match[2].strip(), text[match.end() :]
+    # Some chat templates open the block in the prompt, so the reply only closes it.
+    thought, closed, answer = text.partition("\n</think>\n")
+    return (
+        (thought.strip(), answer.lstrip()) if closed and "<think>" not in thought else (None, text)
     )
 
 
-def _read_assistant(message: Fields, place: str, read: Transcript) -> str:
-    content = first(message, "content", "refusal")
-    said = [content] if isinstance(content, str) else []
-    for block, at in objects(None if said else content, f"{place}.content"):
-        kind = text(block.get("type"), f"{at}.type")
-        if kind in ("text", "output_text", "refusal"):
-            said.append(text(first(block, "text", "refusal"), f"{at}.text"))
-        elif kind in ("thinking", "reasoning"):
-            _note_reasoning(first(block, "thinking", "reasoning", "text"), read)
-        elif kind in _CALL_BLOCKS:
-            read.trace.call(block, at)
-        elif kind.endswith("tool_result"):
-            read.trace.result(block, at)
-        elif "tool" in kind:
-            raise Malformed(f"{at}.type", "`tool_use` for a tool call")
-    _note_reasoning(first(message, "reasoning_content", "reasoning"), read)
-    for call, at in objects(first(message, *CALL_LISTS), f"{place}.tool_calls"):
-        read.trace.call(call, at)
-    if isinstance(legacy := message.get("function_call"), dict):
-        read.trace.call(legacy, f"{place}.function_call")
-    return _without_thinking("".join(said), read)
+def _with_role(message: Fields) -> tuple[Fields, str | None]:
+    if "role" in message:
+        return message, _ROLES.get(plain_name(as_text(message["role"])))
+    kind = message.get("type")
+    if isinstance(message.get("parts"), list):
+        return message, "assistant" if message.get("kind") == "response" else "user"
+    # LangChain writes a message's fields under `kwargs` or `data`.
+    if kind == "constructor" and isinstance(path := message.get("id"), list) and path:
+        kind = path[-1]
+    role = _ROLES.get(plain_name(kind)) if isinstance(kind, str) and kind != "function" else None
+    inner = first(message, "kwargs", "data")
+    return inner if role and isinstance(inner, dict) else message, role
 
 
-def _read_results(content: Any, place: str, trace: Trace) -> bool:
-    """Anthropic sends tool results as the user's messages. Says whether this was one."""
-    answered = False
-    for block, at in objects(content if isinstance(content, list) else None, f"{place}.content"):
-        if block.get("type") == "tool_result":
-            trace.result(block, at)
-            answered = True
-    return answered
+def _with_type(part: Fields) -> tuple[Fields, str]:
+    if isinstance(kind := first(part, "type", "part_kind"), str):
+        return part, kind
+    for key, inner in part.items():
+        if isinstance(inner, dict) and (fixed := _KEYED.get(plain_name(key))) is not None:
+            if "type" in fixed:
+                inner = {**inner, **fixed} | ({"args": inner} if "code" in inner else {})
+            return inner, fixed.get("type", key)
+    return part, "text" if isinstance(part.get("text"), str) else ""
 
 
-def _read_item(item: Fields, place: str, read: Transcript) -> None:
-    kind = str(item.get("type"))
-    if kind in _OWN_CALL_ITEMS:
-        read.trace.call(item, place)
-    elif kind.endswith("_call"):
-        # A tool that the provider runs itself has no name, and no result but its status.
-        call = read.trace.call({"name": kind.removesuffix("_call"), **item}, place)
-        call.pending = call.pending and ("call_id" in item or item.get("status") != "completed")
-    elif kind.endswith("_call_output"):
-        read.trace.result(item, place)
-        read.trace.round += 1
-    elif kind == "reasoning":
-        for part, _ in objects(item.get("summary"), f"{place}.summary"):
-            _note_reasoning(part.get("text"), read)
-    elif kind not in _SILENT_ITEMS:
-        raise Malformed(f"{place}.role", "`system`, `user`, `assistant` or `tool`")
+def _holds_results(content: Any) -> bool:
+    """Whether a message's parts are results, each of which names its own call."""
+    parts = [_with_type(p) for p in content if isinstance(p, dict)] if type(content) is list else []
+    return any(
+        _RESULT.search(plain_name(kind)) and (call_id(part) or tool_name(part))
+        for part, kind in parts
+    )
 
 
-def _note_reasoning(thought: Any, read: Transcript) -> None:
-    if thought and isinstance(thought, str):
-        read.reasoning.append(thought)
+def _thought(value: Any) -> str:
+    """The text of a reasoning part, which may be in parts of its own."""
+    if isinstance(value, dict):
+        names = ("thinking", "reasoning", "text", "summary", "content", "reasoningText")
+        return next((thought for name in names if (thought := _thought(value.get(name)))), "")
+    if isinstance(value, list):
+        return "\n".join(map(_thought, value))
+    return value if isinstance(value, str) else ""
 
 
-def _without_thinking(said: str, read: Transcript) -> str:
-    thought, answer = split_reasoning(said)
-    _note_reasoning(thought, read)
-    return answer
-
-
-def read_events(events: Any) -> Transcript:
-    """Events of other types are passed over. The output is all that the messages say."""
-    read = Transcript()
-    said = []
-    for event, place in objects(events, "events"):
-        kind = text(event.get("type"), f"{place}.type").rpartition(".")[2].replace("-", "_")
-        # Beside `data`, an `id` names the event and not a call.
-        fields = event["data"] if isinstance(event.get("data"), dict) else event
-        if kind == "message" and fields.get("role") in (None, "assistant"):
-            said.append(text(first(fields, "delta", "text") or "", f"{place}.text"))
-        elif kind == "reasoning":
-            _note_reasoning(first(fields, "delta", "text"), read)
-        elif kind == "tool_call":
-            read.trace.call(fields, place)
-        elif kind == "tool_result":
-            read.trace.result(fields, place)
-        elif kind == "usage":
-            read.usage.append(read_usage(fields.get("usage", fields), place))
-        elif kind == "run_failed":
-            read.failure = error_text(first(fields, "error", "message")) or "the run failed"
-        elif kind == "run_completed":
-            read.failure = None
-    read.output = _without_thinking("".join(said), read)
-    _doubt_if_unread(events, read.trace)
-    return read
+def _placeholder(part: Fields) -> str:
+    kind = _with_type(part)[1].removeprefix("input_").removesuffix("_url")
+    return f"[{kind or 'file'}]"
