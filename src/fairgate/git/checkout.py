@@ -103,7 +103,7 @@ class Checkout:
         """The tracked files that differ from HEAD, staged or not, when this was first asked."""
         paths = {line[3:] for line in self._status if not line.startswith("??")}
         paths -= self._only_filtered([line[3:] for line in self._status if line.startswith(" M")])
-        for path, submodule in self._submodules.items():
+        for path, submodule in self.submodules.items():
             paths.update(f"{path}/{inner}" for inner in submodule.modified)
         return sorted(paths)
 
@@ -116,14 +116,14 @@ class Checkout:
     def untracked(self) -> list[str]:
         """The files that are neither tracked nor ignored."""
         paths = [line[3:] for line in self._status if line.startswith("??")]
-        for path, submodule in self._submodules.items():
+        for path, submodule in self.submodules.items():
             paths += [f"{path}/{inner}" for inner in submodule.untracked()]
         return paths
 
     def unmatched(self, globs: Sequence[str]) -> list[str]:
         """The globs that match no tracked file."""
         paths = [
-            path + "/" * (path in self._submodules) for path in self.git.fields("ls-files", "-z")
+            path + "/" * (path in self.submodules) for path in self.git.fields("ls-files", "-z")
         ]
         return [glob for glob in globs if not any(matches(path, glob) for path in paths)]
 
@@ -162,12 +162,7 @@ class Checkout:
 
     def _only_filtered(self, paths: list[str]) -> set[str]:
         """Those that look modified only because their filter, such as Git LFS, was not run."""
-        if not paths:
-            return set()
-        listed = os.fsencode("\0".join(paths))
-        answers = self.git.text("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")
-        drivers = zip(paths, answers[2::3], strict=True)
-        filtered = {path for path, driver in drivers if driver not in ("unspecified", "unset")}
+        filtered = set(self.git.filtered(paths) if paths else ())
         if not filtered:
             return set()
         index = self.git.text("ls-files", "-z", "--stage", "--debug")
@@ -189,7 +184,7 @@ class Checkout:
         return digest is not None and digest == objects.sha256(file)
 
     @cached_property
-    def _submodules(self) -> dict[str, "Checkout"]:
+    def submodules(self) -> dict[str, "Checkout"]:
         """Those that are checked out."""
         if not (self.head and (self.root / ".gitmodules").exists()):
             return {}

@@ -92,9 +92,18 @@ class Git:
         """The output of a command that answers "there is none" by exiting 1."""
         return os.fsdecode(self.run(*args, accept=(0, 1))).rstrip("\n") or None
 
-    def settings(self) -> Config:
-        entries = (entry.partition("\n") for entry in self.fields("config", "--list", "-z"))
+    def settings(self, *options: str) -> Config:
+        entries = (
+            entry.partition("\n") for entry in self.fields("config", *options, "--list", "-z")
+        )
         return [(key, value if valued else "true") for key, valued, value in entries]
+
+    def filtered(self, paths: Sequence[str]) -> list[str]:
+        """Those that `.gitattributes` gives a filter, such as Git LFS."""
+        listed = os.fsencode("\0".join(paths))
+        answers = self.text("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")
+        drivers = zip(paths, answers[2::3], strict=True)
+        return [path for path, driver in drivers if driver not in ("unspecified", "unset")]
 
     def run(
         self, *args: str, stdin: Input = b"", limit: int = -1, accept: Sequence[int] = (0,)

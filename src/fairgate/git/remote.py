@@ -5,6 +5,7 @@ A remote is reached only from scratch repositories, which are thrown away.
 
 import base64
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Collection, Iterable
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 from fairgate.git import objects
 from fairgate.git.checkout import Checkout
@@ -176,6 +177,24 @@ class Connection:
         listed = self._read(self._scratch(), "ls-remote", "--symref", "store", "HEAD")
         named = re.match(r"ref: refs/heads/(\S+)\tHEAD", listed)
         return named[1] if named else None
+
+    def download_lfs(self, pointer: bytes, into: IO[bytes]) -> None:
+        """Needs git-lfs. What it wrote may be incomplete, so the caller checks the digest."""
+        git = self._online(self._scratch()).configured([("remote.lfsDefault", "store")])
+        with git.reading("lfs", "smudge", stdin=pointer) as content:
+            shutil.copyfileobj(content, into)
+
+    def to_submodule(self, checkout: Checkout, url: str) -> "Connection":
+        """`url` is as `.gitmodules` has it. The token goes only to this remote's own server."""
+        ours, token = self._remote.url.rstrip("/"), self._remote.token
+        if url.startswith(("./", "../")):
+            server, path = re.split(r"(?<=\w:)(?!//)|(?<![:/])(?=/)", ours + "/", maxsplit=1)
+            url = server + posixpath.normpath(path + url)
+        server = "/".join(ours.split("/")[:3]) + "/"
+        if token:  # As in actions/checkout, since the job has no SSH key.
+            url = url.replace(f"git@{server.split('/')[-2]}:", server, 1)
+        remote = Remote(url, token if url.startswith(server) else None)
+        return type(self)(checkout, remote, self._cancellation)
 
     def update_ref(self, snapshot: Snapshot, ref: str, new: str) -> None:
         lease = f"--force-with-lease={ref}:{snapshot.commit or ''}"

@@ -21,29 +21,36 @@ class Repository:
     """A context manager, made by `local` or `remote`. Commits are given by their whole ids."""
 
     def __init__(
-        self, checkout: Checkout, clone: Clone | None, connection: Connection | None
+        self,
+        checkout: Checkout,
+        clone: Clone | None,
+        connection: Connection | None,
+        cancellation: Cancellation,
     ) -> None:
         self.checkout = checkout
         self.clone = clone
         self.connection = connection
+        self.cancellation = cancellation
         self.sources: list[Source] = [source for source in (clone, connection) if source]
         self.changed_paths = cache(self._changed_paths)
-        self._listing = cache(self._list)
+        self.listing = cache(self._list)
         self._snapshots = [cache(source.snapshot) for source in self.sources]
 
     @classmethod
     def local(cls, checkout: Checkout, cancellation: Cancellation | None = None) -> Self:
         """The user's own repository, and `origin` when it can be reached."""
+        cancellation = cancellation or Cancellation()
         url = next((url for key, url in checkout.settings if key == "remote.origin.url"), None)
-        origin = Origin(checkout, Remote(url), cancellation or Cancellation()) if url else None
-        return cls(checkout, Clone(checkout.git), origin)
+        origin = Origin(checkout, Remote(url), cancellation) if url else None
+        return cls(checkout, Clone(checkout.git), origin, cancellation)
 
     @classmethod
     def remote(
         cls, checkout: Checkout, remote: Remote, cancellation: Cancellation | None = None
     ) -> Self:
         """A remote alone. No note, history or setting comes from the checkout."""
-        return cls(checkout, None, Connection(checkout, remote, cancellation or Cancellation()))
+        cancellation = cancellation or Cancellation()
+        return cls(checkout, None, Connection(checkout, remote, cancellation), cancellation)
 
     def __enter__(self) -> Self:
         return self
@@ -113,12 +120,12 @@ class Repository:
 
         def read(oid: str, limit: int, along: set[str]) -> bytes:
             with failing(f"Commit {commit[:7]} could not be read"):
-                for source, snapshot in self._holders(commit):
+                for source, snapshot in self.holders(commit):
                     if (content := read_blob(source, snapshot, oid, limit, along)) is not None:
                         return content
                 raise GitError(f"its blob {oid[:7]} was not found")
 
-        return objects.CommitFiles(objects.tree(self._listing(commit)), read, self.checkout.root)
+        return objects.CommitFiles(objects.tree(self.listing(commit)), read, self.checkout.root)
 
     def _changed_paths(self, commit: str) -> set[str]:
         """What differs between a commit and the checkout as it stands, untracked files included.
@@ -129,18 +136,18 @@ class Repository:
         paths = {path + "/" * (checkout.root / path).is_dir() for path in checkout.modified}
         if commit != checkout.head:
             now = objects.listing(checkout.git, checkout.head) if checkout.head else ()
-            changed = objects.tree(set(self._listing(commit)).symmetric_difference(now))
+            changed = objects.tree(set(self.listing(commit)).symmetric_difference(now))
             paths.update(p + "/" * (e.mode == objects.SUBMODULE) for p, e in changed.items())
         return paths.union(checkout.untracked())
 
     def _list(self, commit: str) -> list[str]:
         with failing(f"Commit {commit[:7]} could not be read"):
-            for _, snapshot in self._holders(whole_id(commit)):
+            for _, snapshot in self.holders(whole_id(commit)):
                 with suppress(GitError):  # A partial clone can lack the trees of a commit it has.
                     return objects.listing(snapshot.git, commit)
             raise GitError("it was not found")
 
-    def _holders(self, commit: str) -> Iterator[tuple[Source, Snapshot]]:
+    def holders(self, commit: str) -> Iterator[tuple[Source, Snapshot]]:
         """The sources that have a commit. One that is not needed is not contacted."""
         for source, snapshot_of in zip(self.sources, self._snapshots, strict=True):
             if (snapshot := snapshot_of(commit)).commit:
