@@ -132,8 +132,6 @@ def test_neither_build_changes_the_other_sides_environment(project, where):
     assert project.sh(f"{programs}shop; {programs}dep").split() == ["head", "3"]
 
 
-
-
 def test_the_pull_requests_version_does_not_satisfy_the_bases_build(project):
     project.commits({"requirements.txt": "dep\n"})
     project.wheel("dep", "1")

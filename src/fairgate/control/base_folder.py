@@ -41,7 +41,7 @@ class BaseFolder:
         outside = next((place for place in places if not place.is_relative_to(checkout)), None)
         with ExitStack() as stack:
             try:
-                temporary = stack.enter_context(temporary_folder(outside)).resolve()
+                temporary = stack.enter_context(temporary_folder(outside))
                 self.root = temporary / checkout.name
                 self._lacking = export(self._repository, self._commit, self.root)
             except OSError as error:

@@ -42,7 +42,9 @@ _INSTALLERS = ("pip", "setuptools", "wheel")
 _CREDENTIALS = re.compile("CREDENTIAL|CERT|CA_BUNDLE|_KEY(_|$)")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _CONTAINER_TOOLS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl")
-_NEVER_BUILT_HERE = re.compile(r"^(/usr)?/s?bin/|/(uvx?|node|np[mx]-cli|pnpm|yarn|bun|deno|go)(\.c?js)?$")
+_NEVER_BUILT_HERE = re.compile(
+    r"^(/usr)?/s?bin/|/(uvx?|node|np[mx]-cli|pnpm|yarn|bun|deno|go)(\.c?js)?$"
+)
 _PROSE = (".md", ".rst")
 
 

@@ -75,7 +75,9 @@ class Environment:
         self._point_at(own, variables, builds)
         return variables
 
-    def _point_at(self, own: dict[Path, Path], variables: dict[str, str], builds: Sequence[str]) -> None:
+    def _point_at(
+        self, own: dict[Path, Path], variables: dict[str, str], builds: Sequence[str]
+    ) -> None:
         """Turns fairgate, pip, uv and conda to the base's own environments."""
         if default := own.get(_prefix(self._outside_python())):
             variables["FAIRGATE_PYTHON"] = str(default / "bin" / "python")

@@ -9,7 +9,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from fairgate.git import objects
 from fairgate.git.checkout import Checkout
 from fairgate.git.program import Config, Git, GitError, GitTimeout
 from fairgate.model.cancellation import Cancellation
+from fairgate.process.children import temporary_folder
 
 TIMEOUT = 60.0
 ORIGIN_TIMEOUT = 4.0
@@ -140,13 +141,13 @@ class Connection:
         self._checkout = checkout
         self._remote = remote
         self._cancellation = cancellation
-        self._folder: str | None = None
+        self._folder: Path | None = None
+        self._opened = ExitStack()
         self._outage: GitError | None = None
 
     def close(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
-            self._folder = None
+        self._opened.close()
+        self._folder = None
 
     def require(self) -> None:
         """From now on the remote is needed: forget that it failed, and give it the full time."""
@@ -243,7 +244,7 @@ class Connection:
 
     def _scratch(self) -> Git:
         # Written by hand because `git init` takes as long as the fetch that follows.
-        self._folder = self._folder or mkdtemp(prefix="fairgate-git-")
+        self._folder = self._folder or self._opened.enter_context(temporary_folder())
         folder = Path(mkdtemp(dir=self._folder))
         (folder / "objects").mkdir()
         (folder / "refs").mkdir()
