@@ -1,3 +1,4 @@
+import re
 import subprocess
 from dataclasses import replace
 
@@ -132,12 +133,14 @@ def test_the_command_gives_a_shell_the_very_words():
     for id in ids:
         report = gate(suite_of("-s", 1, {id: escalates()}), **RUN)
         report = replace(report, manifest="my evals/gate.yml", key="py3.12")
-        script += Rendered(render.comment(report)).text.rstrip("\n").rpartition("\n")[2] + "\n"
+        text = Rendered(render.comment(report)).text
+        script += "".join(re.findall("fairgate (?:run|show) .*\n", text))
     given = subprocess.run(["bash"], input=script.encode(), capture_output=True, check=True)
     assert given.stdout.decode().split("\0")[:-1] == [
         word
         for id in ids
-        for word in ("run", "my evals/gate.yml", f"--case=-s/{id}", "--key", "py3.12")
+        for case in [f"--case=-s/{id}"]
+        for word in ("run", "my evals/gate.yml", case, "--key", "py3.12", "show", case)
     ]
 
 

@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from html.parser import HTMLParser
 from types import UnionType
@@ -28,7 +28,7 @@ TRICKS = [
 hostile_text = st.lists(st.sampled_from(TRICKS) | st.text(max_size=3), max_size=8).map("".join)
 
 OUR_TAGS = {"h3", "h4", "p", "br", "strong", "code", "pre", "ul", "li", "blockquote", "a", "sub"}
-OUR_TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "details", "summary"}
+OUR_TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "details", "summary", "hr"}
 # What GitHub acts on after parsing, wherever it is outside code.
 _ALIVE = re.compile(r"@\w|#\d|GH-\d|:\w+:|\$|[`<|]|\b[0-9a-f]{7,}\b|www\.|://")
 
@@ -113,6 +113,7 @@ class Forger:
         if kind in (str, Any):
             return self.text() if kind is str else self.json()
         simple = {int: _NUMBERS, float: _FRACTIONS, bool: [True, False], datetime: _TIMES}
+        simple[date] = [date.min, date.max, date(2027, 1, 18)]
         return choose(simple.get(kind, [None]))
 
     def tamper(self, value, kind):

@@ -1,17 +1,11 @@
-"""A concluded report in, text out. Nothing here does I/O, beyond reading its own CSS and scripts."""
+"""A concluded report in, text out. Nothing here does I/O, but to read the page's own files."""
+
+from collections.abc import Iterator
 
 from fairgate.model.report import Report
+from fairgate.render.check_run import Annotation, annotations, title
 from fairgate.render.escaping import plain
-from fairgate.render.html_page import html
-from fairgate.render.pull_request import (
-    Annotation,
-    Links,
-    annotations,
-    comment,
-    has_news,
-    problem_comment,
-    title,
-)
+from fairgate.render.pull_request import Links, comment, has_news, problem_comment
 from fairgate.render.terminal import (
     case_in_full,
     history,
@@ -29,6 +23,7 @@ __all__ = [
     "has_news",
     "history",
     "html",
+    "html_pieces",
     "junit",
     "matchups",
     "plain",
@@ -43,3 +38,14 @@ def junit(report: Report) -> str:
     from fairgate.render import junit_xml  # Few runs need an XML library.
 
     return junit_xml.junit(report)
+
+
+def html(report: Report) -> str:
+    return "".join(html_pieces(report))
+
+
+def html_pieces(report: Report) -> Iterator[str]:
+    """The page, a case at a time, so that it can be written without being held whole."""
+    from fairgate.render import html_page  # Few runs need the message readers.
+
+    return html_page.pieces(report)

@@ -1,6 +1,6 @@
 """Why a case has no verdict, and what to do about it."""
 
-from fairgate.model.errors import Cause, Fault
+from fairgate.model.errors import Cause, Evidence, Fault
 
 UNGRADED: dict[Cause | None, tuple[str, str]] = {
     "unavailable": (
@@ -17,7 +17,7 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
     ),
     "crash": (
         "the agent's process died",
-        "Read the agent's log with `fairgate run --case`. A lack of memory is a common cause.",
+        "Read the agent's log with `fairgate show --case`. A lack of memory is a common cause.",
     ),
     "build": (
         "the agent could not be built or started",
@@ -51,13 +51,60 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
         "a shard's report is missing",
         "Run the lost shard's job again, and then the merge.",
     ),
+    "environment": (
+        "the base commit now fails what its baseline passed",
+        "This pull request is not the cause. Find what changed outside the repository, such as "
+        "the model or a service. Then pin or fix it, or record a new baseline with `--live`.",
+    ),
     None: ("no cause was given", "Run the job again."),
 }
 
-_KEY_REFUSED = (
-    "a service refused the key",
-    "Replace the key, which may have expired or been rotated, and run the job again.",
+# What was seen says more than the cause, and calls for other advice.
+_BY_EVIDENCE: dict[Evidence | None, tuple[str, str]] = {
+    "key_refused": (
+        "a service refused the key",
+        "Replace the key, which may have expired or been rotated, and run the job again.",
+    ),
+    "quota": (
+        "the account's quota or credit is spent",
+        "Add credit or raise the quota. Until then, another run will end in the same way.",
+    ),
+    "network": (
+        "a service could not be reached",
+        "Check its address and that it is up, then run the job again.",
+    ),
+    "missing_secret": UNGRADED["secret"],
+    "out_of_resources": (
+        "the machine ran out of memory, disk space or file handles",
+        "Lower `concurrency`, or use a larger runner.",
+    ),
+    "missing_module": (
+        "a module could not be imported",
+        "Restore the module, correct its name, or have `build` install it.",
+    ),
+    "missing_model": (
+        "the provider has no such model",
+        "Correct the model's name, or replace the model if it was retired.",
+    ),
+    "own_server": (
+        "the agent's own server answered with an error",
+        "Check the path in its `url`, and read the server's log with `fairgate show --case`.",
+    ),
+}
+
+MAX_SPEND = (
+    "the run reached `max_spend` first",
+    "Raise `max_spend`, then finish this run with `fairgate run --resume .fairgate`.",
 )
+
+_BROKEN: dict[Cause | Evidence | None, str] = {
+    "build": "the agent does not build or load",
+    "timeout": "the agent misses its deadline",
+    "crash": "the agent crashes",
+    "scorer": "a scorer raises an error",
+    "missing_model": "the agent names a model that is not there",
+    "own_server": "the agent's server answers with an error",
+}
 
 QUOTES_NO_CASE: frozenset[Cause | None] = frozenset({"secret", "cancelled", "shard"})
 """Causes whose messages are safe to show under `details: none`."""
@@ -78,6 +125,18 @@ UNSETTLED: dict[str | None, tuple[str, str]] = {
 
 def explain(fault: Fault | None) -> tuple[str, str]:
     """What happened, and what to do next."""
-    if fault and fault.evidence == "key_refused":
-        return _KEY_REFUSED
-    return UNGRADED[fault.cause if fault else None]
+    if not fault:
+        return UNGRADED[None]
+    if fault.evidence == "service_error" and fault.cause != "judge":
+        return UNGRADED["unavailable"]  # Such as a registry that is down during `build`.
+    return _BY_EVIDENCE.get(fault.evidence) or UNGRADED[fault.cause]
+
+
+def what_broke(fault: Fault) -> str:
+    """For a fault that the base commit does not have."""
+    return _BROKEN.get(fault.evidence) or _BROKEN.get(fault.cause, "the agent gives no answer")
+
+
+def could_be_the_commits(fault: Fault) -> bool:
+    """Whether a run of the base commit could have shown that a commit caused it."""
+    return not fault.is_external and (fault.cause in _BROKEN or fault.evidence in _BROKEN)

@@ -65,8 +65,12 @@ def call_line(call: ToolCall, width: int = WIDTH) -> str:
     return f"{name}({one_line(inside, width - len(name) - 2)}){_ending(call)}"
 
 
+def ending(call: ToolCall) -> str | None:
+    return "denied" if call.denied else "failed" if call.failed else None
+
+
 def _ending(call: ToolCall) -> str:
-    return " [denied]" if call.denied else " [failed]" if call.failed else ""
+    return f" [{how}]" if (how := ending(call)) else ""
 
 
 def _call_key(call: ToolCall) -> str:

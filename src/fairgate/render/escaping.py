@@ -48,9 +48,11 @@ class Markup:
 
     name: Callable[[str], str]
     prose: Callable[[str], str]
+    verbatim: Callable[[str], str]
+    """Like `name`, for what is to be copied, and so is cut only at a far greater length."""
 
 
-TEXT = Markup(lambda name: one_line(name, NAME_LENGTH), one_line)
+TEXT = Markup(lambda name: one_line(name, NAME_LENGTH), one_line, one_line)
 
 
 _BACKTICKS = re.compile("`+")
@@ -100,4 +102,4 @@ def _longer_than_any_in(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in _BACKTICKS.findall(text))])
 
 
-MARKDOWN = Markup(code, prose)
+MARKDOWN = Markup(code, prose, lambda text: code(text, SENTENCE_LENGTH))

@@ -1,14 +1,14 @@
 """A report's cases, sorted into those that block, vary, were not graded, and so on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fairgate.model.errors import Cause, Fault
-from fairgate.model.report import CaseResult, Report, SuiteResult
-from fairgate.model.results import AssertionResult, Trial
-from fairgate.model.run import Run
-from fairgate.render.causes import QUOTES_NO_CASE, explain
+from fairgate.model.report import CaseResult, Report, Requirement, SideBySide, SuiteResult
+from fairgate.model.results import AssertionResult, Pair, Trial
+from fairgate.model.run import Difference, Run
+from fairgate.render.causes import QUOTES_NO_CASE
 
 _NO_TRIAL = Trial(Run(ran=False), "ungraded")
 _MANY = 4
@@ -37,22 +37,54 @@ class CaseView:
         return next(alike, trials[0] if trials else _NO_TRIAL)
 
     @property
+    def side_by_side(self) -> SideBySide | None:
+        result = self.case.side_by_side
+        return result if result and result.pairs else None
+
+    @property
+    def blamed(self) -> bool:
+        """Whether runs of the base commit showed that the pull request broke it."""
+        result = self.case.side_by_side
+        return result is not None and result.result == "blamed"
+
+    @property
+    def blamed_fault(self) -> Fault | None:
+        result = self.case.side_by_side
+        return result.fault if result and self.blamed else None
+
+    @property
+    def telling_pair(self) -> Pair | None:
+        """The first in which only the base passed, else the first."""
+        pairs = self.case.pairs
+        return max(pairs, key=lambda p: p.base.outcome == "pass" != p.head.outcome, default=None)
+
+    @property
+    def differences(self) -> Sequence[Difference]:
+        """Of the first request that was not as recorded. Those that have both texts come first."""
+        trials = (*self.case.trials, *(pair.head for pair in self.case.pairs))
+        known = [replay.differences for trial in trials if (replay := trial.run.replay)]
+        return max(known, key=lambda parts: sum(1 + bool(p.before) for p in parts[:1]), default=())
+
+    @property
     def message(self) -> str | None:
         """Why it was not graded, where that may be shown."""
         case = self.case
-        never_started = case.cause == "build" and not any(trial.ran for trial in case.trials)
+        never_started = case.cause == "build" and not any(trial.run.ran for trial in case.trials)
         safe = never_started or case.cause in QUOTES_NO_CASE
         return case.message if safe or not self.private else None
 
     @property
-    def explanation(self) -> tuple[str, str]:
+    def fault(self) -> Fault | None:
+        """Why it was not graded."""
         cause = self.case.cause
         faults = (trial.fault for trial in self.case.trials if trial.cause == cause)
-        return explain(next(faults, cause and Fault(cause, "")))
+        return next(faults, cause and Fault(cause, ""))
 
     @property
     def failures(self) -> list[AssertionResult]:
-        return self._failures(required=True)
+        """Those that block come first."""
+        failures = self._failures(required=True)
+        return sorted(failures, key=lambda result: result.name not in self.case.blocked_by)
 
     @property
     def advisory_failures(self) -> list[AssertionResult]:
@@ -61,7 +93,7 @@ class CaseView:
     def _failures(self, *, required: bool) -> list[AssertionResult]:
         """The first failure of each assertion, in any trial."""
         first: dict[str, AssertionResult] = {}
-        for trial in self.case.trials:
+        for trial in (*self.case.trials, *(pair.head for pair in self.case.pairs)):
             for result in trial.assertions:
                 if result.outcome == "fail" and result.required == required:
                     first.setdefault(result.name, result)
@@ -87,7 +119,7 @@ class CaseView:
     def also_on_base(self) -> bool:
         """Whether everything that fails here fails on the base too."""
         base = self.case.base
-        if not base or self.case.change not in ("same", "flaky"):
+        if not base or self.blamed or self.case.change not in ("same", "flaky"):
             return False
         return all(result.name in base.failed_assertions for result in self.failures)
 
@@ -103,6 +135,7 @@ class CaseLists:
     """Blocking, and not known to fail on the base in the same way."""
     also_on_base: list[CaseView] = field(default_factory=list)
     """Blocking, though the base has the same failures."""
+    accepted: list[CaseView] = field(default_factory=list)
     unsettled: list[CaseView] = field(default_factory=list)
     dropped: list[CaseView] = field(default_factory=list)
     """What a suite's drop is made of, where no one case proves it. The largest fall is first."""
@@ -117,6 +150,7 @@ class CaseLists:
     """With one that fails, and no such change."""
     advisory_ungraded: list[Cause | None] = field(default_factory=list)
     """A cause for each ungraded advisory result of a graded case."""
+    judge_varies: list[CaseView] = field(default_factory=list)
     carried: int = 0
 
     @classmethod
@@ -138,6 +172,8 @@ class CaseLists:
             (self.also_on_base if view.also_on_base else self.blocking).append(view)
         elif case.outcome == "ungraded":
             self.ungraded.append(view)
+        elif case.accepted:
+            self.accepted.append(view)
         elif case.unsettled:
             self.unsettled.append(view)
         elif case.change == "flaky":
@@ -146,6 +182,8 @@ class CaseLists:
             self.not_blocking.append(view)
         elif case.change == "fixed":
             self.fixed.append(view)
+        if case.judge_varies:
+            self.judge_varies.append(view)
         self.carried += bool(case.base and case.base.carried_from)
 
     def _add_advisory(self, view: CaseView) -> None:
@@ -166,6 +204,10 @@ def has_dropped(suite: SuiteResult) -> bool:
     return any(each.name == "no_drop" and each.outcome == "fail" for each in suite.requirements)
 
 
+def blocks(requirement: Requirement) -> bool:
+    return requirement.outcome == "fail" and not requirement.accepted
+
+
 def grouped(cases: Iterable[CaseView], key: Callable[[CaseView], Hashable]) -> list[list[CaseView]]:
     groups: defaultdict[Hashable, list[CaseView]] = defaultdict(list)
     for view in cases:
@@ -181,7 +223,9 @@ def by_reason(cases: Iterable[CaseView]) -> list[list[CaseView]]:
 
     def assertions(view: CaseView) -> Hashable:
         case = view.case
-        return view.suite.name, case.change, case.unsettled, *(f.name for f in view.failures)
+        fault = view.blamed_fault
+        names = (result.name for result in view.failures)
+        return view.suite.name, case.change, case.unsettled, fault and fault.cause, *names
 
     groups = []
     for alike in grouped(cases, assertions):

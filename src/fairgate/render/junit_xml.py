@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from fairgate.model.report import Report, SuiteResult
 from fairgate.render.causes import UNSETTLED
 from fairgate.render.escaping import TEXT, excerpt, visible
-from fairgate.render.grouping import CaseView
+from fairgate.render.grouping import CaseView, blocks
 from fairgate.render.notices import shortfall
 from fairgate.render.summary import Summary
 
@@ -24,19 +24,20 @@ def junit(report: Report) -> str:
 def _suite(root: Element, summary: Summary, suite: SuiteResult) -> None:
     parent = _element(root, "testsuite", name=suite.name)
     for case in suite.cases:
-        seconds = sum(trial.latency_ms or 0 for trial in case.trials) / 1000
+        seconds = sum(trial.run.latency_ms or 0 for trial in case.trials) / 1000
         test = _element(parent, "testcase", classname=suite.name, name=case.id)
         test.set("time", f"{seconds:.3f}")
         if case.source:
             test.attrib |= {"file": visible(case.source.path), "line": str(case.source.line)}
-        if case.outcome != "pass":
+        if case.outcome != "pass" or case.blocking:
             _explain(test, summary, CaseView(suite, case))
     for each in suite.requirements:
         test = _element(parent, "testcase", classname=suite.name, name=f"require: {each.name}")
         if each.outcome != "pass":
-            _element(
-                test, "failure" if each.outcome == "fail" else "skipped", message=each.feedback
-            )
+            message = each.feedback
+            if each.accepted:
+                message += f" (accepted {summary.terms(each.accepted)})"
+            _element(test, "failure" if blocks(each) else "skipped", message=message)
     if suite.under_min_graded:
         test = _element(parent, "testcase", classname=suite.name, name="min_graded")
         _element(test, "error", message=shortfall(summary, suite))
@@ -46,12 +47,15 @@ def _suite(root: Element, summary: Summary, suite: SuiteResult) -> None:
 def _explain(test: Element, summary: Summary, view: CaseView) -> None:
     case = view.case
     if case.outcome == "ungraded":
-        result = _element(test, "skipped", message=f"Not graded: {view.explanation[0]}")
-        text = view.message
+        result = _element(test, "skipped", message=f"Not graded: {summary.explanation(view)[0]}")
+        text = view.message or f"{view.label} {summary.status(view)}"
     else:
         message = "; ".join(summary.reasons(view))
         if case.blocking:
             result = _element(test, "failure", message=message)
+        elif case.accepted:
+            terms = summary.terms(case.accepted[0])
+            result = _element(test, "skipped", message=f"Accepted ({terms}): {message}")
         else:
             label = "Not judged" if case.unsettled else "Does not block"
             why = UNSETTLED[case.unsettled][0] if case.unsettled else summary.status(view)

@@ -1,37 +1,19 @@
 """Boxed messages about the run: its verdict, changed evals, and cases with no result."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.model.evals import EvalChange
-from fairgate.model.report import SuiteResult
-from fairgate.model.results import Outcome
+from fairgate.model.report import AcceptedState, Requirement, SuiteResult
+from fairgate.render import numbers
 from fairgate.render.causes import UNSETTLED
-from fairgate.render.escaping import Markup
-from fairgate.render.grouping import CaseView, grouped
+from fairgate.render.costs import patterns_to_ignore
+from fairgate.render.eval_changes import allowance, count_changes, list_changes
+from fairgate.render.grouping import CaseView, blocks, grouped
 from fairgate.render.numbers import count, counted, out_of, percent, some
 from fairgate.render.snippets import reason
 from fairgate.render.summary import Summary
-
-_KINDS = {
-    "suite_removed": ("suite", "removed"),
-    "case_removed": ("case", "removed"),
-    "assertion_removed": ("assertion", "removed"),
-    "made_advisory": ("assertion", "no longer required"),
-    "expected_changed": ("expected value", "changed"),
-    "case_edited": ("case", "edited"),
-    "assertion_edited": ("assertion", "edited"),
-    "loosened": ("limit", "loosened"),
-    "policy_changed": ("policy", "changed"),
-    "judge_changed": ("judge", "changed"),
-    "scorer_changed": ("scorer", "changed"),
-    "tightened": ("rule", "tightened"),
-    "added": ("", "added"),
-    "renamed": ("", "renamed"),
-}
-_MAY_QUOTE_A_CASE = ("expected_changed", "case_edited", "assertion_edited")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +30,38 @@ def notices(summary: Summary, most: int) -> list[Notice]:
     if summary.report.verdict == "skipped":
         return []
     return [
+        *_newly_accepted(summary, most),
         *(_about_verdict(summary, most) if summary.gating else ()),
         *_about_run(summary, most),
+        *_stale_entries(summary, most),
         *(_about_baseline(summary, most) if summary.gating else ()),
     ]
+
+
+def _newly_accepted(summary: Summary, most: int) -> Iterator[Notice]:
+    report = summary.report
+    if new := [change for change in report.eval_changes if change.kind == "accepted"]:
+        text = f"This {summary.subject} accepts {counted(len(new), 'failure')}."
+        if report.evals_from == "base":
+            text += f" That counts once it is merged, since the evals are those of {summary.base}."
+        yield Notice("warning", text, list_changes(summary, new, most))
+
+
+def _stale_entries(summary: Summary, most: int) -> Iterator[Notice]:
+    def described(each: AcceptedState) -> str:
+        entry = each.entry
+        allowed = allowance(summary.markup, entry.suite, entry.case, entry.assertion)
+        return f"{allowed}, {summary.terms(entry)}"
+
+    file = summary.markup.name("fairgate.accepted.yml")
+    for state, one, many in (
+        ("run_out", "has run out, and no longer counts", "have run out, and no longer count"),
+        ("not_needed", "is no longer needed: remove it", "are no longer needed: remove them"),
+    ):
+        if stale := [each for each in summary.report.accepted if each.state == state]:
+            text = counted(len(stale), f"entry of {file} {one}.", f"entries of {file} {many}.")
+            items = some(map(described, stale), len(stale), most)
+            yield Notice("warning" if state == "run_out" else "note", text, items)
 
 
 def _about_verdict(summary: Summary, most: int) -> Iterator[Notice]:
@@ -66,10 +76,13 @@ def _about_verdict(summary: Summary, most: int) -> Iterator[Notice]:
     if short := [shortfall(summary, suite) for suite in report.suites if suite.under_min_graded]:
         text = f"Fewer cases were graded than {setting} asks for, which blocks."
         yield _listing(Notice("caution", text, short), most)
-    if failed := requirements(summary, "fail"):
+    if failed := requirements(summary, blocks):
         yield _listing(Notice("caution", "A suite-wide requirement fails.", failed), most)
+    if accepted := requirements(summary, lambda each: each.accepted is not None):
+        text = "A suite-wide requirement fails, and that is accepted."
+        yield _listing(Notice("note", text, accepted), most)
     # With nothing graded, that goes without saying.
-    if report.counts.graded and (undecided := requirements(summary, "ungraded")):
+    if report.counts.graded and (undecided := undecided_requirements(summary)):
         text = "A suite-wide requirement could not be judged."
         yield _listing(Notice("note", text, undecided), most)
 
@@ -86,43 +99,56 @@ def shortfall(summary: Summary, suite: SuiteResult) -> str:
     return f"{summary.markup.name(suite.name)}: graded {graded}, and needs {needed}"
 
 
-def requirements(summary: Summary, outcome: Outcome) -> list[str]:
+def requirements(summary: Summary, wanted: Callable[[Requirement], bool]) -> list[str]:
     return [
-        f"{summary.markup.name(suite.name)}: {summary.markup.prose(each.feedback)}"
+        _requirement(summary, suite, each)
         for suite in summary.report.suites
         for each in suite.requirements
-        if each.outcome == outcome
+        if wanted(each)
     ]
+
+
+def undecided_requirements(summary: Summary) -> list[str]:
+    return requirements(summary, lambda each: each.outcome == "ungraded")
+
+
+def _requirement(summary: Summary, suite: SuiteResult, requirement: Requirement) -> str:
+    text = f"{summary.markup.name(suite.name)}: {summary.markup.prose(requirement.feedback)}"
+    if requirement.name == "no_drop" and (result := suite.side_by_side) and result.pairs:
+        text += f" ({summary.side_by_side(result)})"
+        if model := summary.changed_model(result):
+            text += f". {model}"
+    if entry := requirement.accepted:
+        text += f" · accepted {summary.terms(entry)}"
+    return text
 
 
 def _about_run(summary: Summary, most: int) -> Iterator[Notice]:
     report = summary.report
-    if report.interrupted:
+    if (limit := report.max_spend_reached) is not None:
+        text = f"The run stopped at its {summary.markup.name('max_spend')} of {numbers.usd(limit)}."
+        yield Notice("warning", f"{text} Cases that had finished are kept.")
+    elif report.interrupted:
         yield Notice("warning", "The run was stopped early. Cases that had finished are kept.")
-    if changes := [change for change in report.eval_changes if change.needs_review]:
+    if changes := [c for c in report.eval_changes if c.needs_review and c.kind != "accepted"]:
         own = report.evals_from == "head"
-        what = "commit" if report.job == "record" else "pull request"
-        text = f"This {what} also changes the evals: {count_changes(changes)}."
+        text = f"This {summary.subject} also changes the evals: {count_changes(changes)}."
         if not own:
             text += f" It was graded with the evals of {summary.base}, without these edits."
-        yield Notice("warning" if own else "note", text, eval_changes(summary, most, review=True))
+        yield Notice("warning" if own else "note", text, list_changes(summary, changes, most))
     if report.baseline_problem:
         text = "The baseline store could not be read, so nothing was compared: "
         yield Notice("warning", text + summary.markup.prose(report.baseline_problem))
-
-
-def eval_changes(summary: Summary, most: int, *, review: bool) -> list[str]:
-    changes = [each for each in summary.report.eval_changes if each.needs_review == review]
-    described = (
-        _describe(each, summary.markup, min(most, 10), private=each.suite in summary.private)
-        for each in changes
-    )
-    return some(described, len(changes), most)
+    if patterns := patterns_to_ignore(summary, most):
+        text = "Two runs of one commit send different requests, so they cannot be replayed."
+        yield Notice("note", text, patterns)
 
 
 def _about_baseline(summary: Summary, most: int) -> Iterator[Notice]:
     report, name = summary.report, summary.markup.name
-    if report.commit and report.counts.failed and not (report.baseline or report.baseline_problem):
+    blamed = sum(view.blamed for view in summary.lists.blocking)
+    unknown = report.counts.failed > blamed and not (report.baseline or report.baseline_problem)
+    if report.commit and unknown:
         yield Notice(
             "note",
             f"There is no baseline yet, so what fails here may fail on {summary.base} too. "
@@ -153,13 +179,13 @@ def _red_only_as_on_base(summary: Summary) -> list[str]:
         for name, suite in suites.items()
         if name not in fresh
         and suite.rules.policy == "strict"
-        and all(each.outcome != "fail" for each in suite.requirements)
+        and not any(map(blocks, suite.requirements))
     ]
 
 
 def ungraded_notices(summary: Summary, most: int) -> list[Notice]:
     """The cases with no verdict, by cause: what happened, to which, and what to do next."""
-    ungraded = grouped(summary.lists.ungraded, lambda view: view.explanation)
+    ungraded = grouped(summary.lists.ungraded, summary.explanation)
     unsettled = grouped(summary.lists.unsettled, lambda view: view.case.unsettled)
     return [
         *(_ungraded(summary, cases, most) for cases in sorted(ungraded, key=len, reverse=True)),
@@ -168,19 +194,26 @@ def ungraded_notices(summary: Summary, most: int) -> list[Notice]:
 
 
 def _ungraded(summary: Summary, cases: Sequence[CaseView], most: int) -> Notice:
-    what, advice = cases[0].explanation
+    what, advice = summary.explanation(cases[0])
+    if cases[0].case.cause == "environment":
+        models = dict.fromkeys(summary.changed_model(view.case.side_by_side) for view in cases)
+        items = [*filter(None, [*models][:3]), *summary.listed(cases, most)]
+        items.append(f"Next: {summary.markup.prose(advice)}")
+        return Notice("note", f"{count(len(cases))} not graded: {what}", items)
     messages = Counter(reason(text) for view in cases if (text := view.message))
     items = [f"Reported: {summary.markup.prose(text)}" for text, _ in messages.most_common(3)]
     if len(cases) < summary.report.counts.total:
         items.append(f"{'Cases' if len(cases) > 1 else 'Case'}: {summary.names(cases, most)}")
     items.append(f"Next: {summary.markup.prose(advice)}")
-    text = f"{count(len(cases))} not graded: {what}{_there(summary, cases)}"
+    text = f"{count(len(cases))} not graded: {summary.markup.prose(what)}{_there(summary, cases)}"
     rests = ((view.message or "").strip().partition("\n")[2] for view in cases)
     return Notice("note", text, items, next(filter(None, rests), ""))
 
 
 def _there(summary: Summary, cases: Sequence[CaseView]) -> str:
     """Whether the base had the same trouble."""
+    if all((result := view.side_by_side) and not result.base_passes for view in cases):
+        return f" (on {summary.base} too, side by side)"
     known = [view.case.base for view in cases if view.case.base]
     if not known:
         return f" (no result on {summary.base} to compare)" if summary.report.baseline else ""
@@ -198,55 +231,3 @@ def _unsettled(summary: Summary, cases: Sequence[CaseView], most: int) -> Notice
     items = [*summary.listed(cases, most), f"Next: {summary.markup.prose(advice)}"]
     text = f"{counted(len(cases), 'failing case')} could not be judged: {what}"
     return Notice("note", text, items)
-
-
-def count_changes(changes: Iterable[EvalChange]) -> str:
-    """Such as `1 case removed, 1 assertion no longer required`."""
-    totals: defaultdict[tuple[str, str], set[Hashable]] = defaultdict(set)
-    for number, change in enumerate(changes):
-        noun, verb = _noun_and_verb(change)
-        # A case that was edited in two places is one case.
-        cases = [(change.suite, case) for case in change.cases if _counts_cases(noun)]
-        totals[noun, verb].update(cases or [number])
-    return ", ".join(
-        f"{counted(len(things), noun, 'policies' if noun == 'policy' else None)} {verb}"
-        for (noun, verb), things in totals.items()
-    )
-
-
-def _describe(change: EvalChange, markup: Markup, most: int, *, private: bool) -> str:
-    noun, verb = _noun_and_verb(change)
-    cases = ", ".join(map(markup.name, change.cases[:most]))
-    if len(change.cases) > most:
-        cases += f" and {count(len(change.cases) - most)} more"
-    suite = "" if change.suite is None else markup.name(change.suite)
-    if change.kind == "renamed" and noun in ("suite", "case") and change.before and change.after:
-        names = f"{markup.name(change.before)} renamed to {markup.name(change.after)}"
-        return f"Suite {names}" if noun == "suite" else f"Case {names} in {suite}"
-    if noun == "suite":
-        sentence = f"Suite {suite} {verb}"
-    elif _counts_cases(noun):
-        plural = "s" if len(change.cases) > 1 else ""
-        sentence = f"{noun.capitalize()}{plural} {verb} in {suite}: {cases}"
-        if change.kind == "case_edited" and change.subject:
-            sentence += f", in {markup.name(change.subject)}"
-    else:
-        subject = markup.name(change.subject) if change.subject else noun.capitalize()
-        sentence = f"{subject} {verb}" + (suite and f" in {suite}") + (cases and f", for {cases}")
-    if (change.before, change.after) == (None, None) or (
-        private and change.kind in _MAY_QUOTE_A_CASE
-    ):
-        return sentence
-    before, after = (
-        "unset" if v is None else markup.name(v) for v in (change.before, change.after)
-    )
-    return f"{sentence} ({before} → {after})"
-
-
-def _noun_and_verb(change: EvalChange) -> tuple[str, str]:
-    noun, verb = _KINDS[change.kind]
-    return noun or ("assertion" if change.subject else "case" if change.cases else "suite"), verb
-
-
-def _counts_cases(noun: str) -> bool:
-    return noun in ("case", "expected value")

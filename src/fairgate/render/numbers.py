@@ -7,6 +7,8 @@ from functools import wraps
 from itertools import islice
 
 from fairgate.model.report import Paired
+from fairgate.model.results import AssertionResult
+from fairgate.model.run import ModelCall, Run, Usage
 
 _LARGEST = 1e15
 _BARS = "▁▂▃▄▅▆▇█"
@@ -82,6 +84,11 @@ def cost(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
 
 
+def usd(amount: float) -> str:
+    """Not `$`, a pair of which starts a formula on GitHub."""
+    return f"{cost(amount)} USD"
+
+
 def counted(number: int, one: str, many: str | None = None) -> str:
     return f"{count(number)} {one if number == 1 else many or one + 's'}"
 
@@ -120,3 +127,31 @@ def sparkline(shares: Sequence[float]) -> str:
     top = max([*shares, _FLATTEST_TREND])
     bottom = min([*shares, top - _FLATTEST_TREND])
     return "".join(_BARS[round((share - bottom) / (top - bottom) * 7)] for share in shares)
+
+
+def course(shares: Sequence[float]) -> str:
+    """From the first to the last, by way of a peak that the last has fallen from."""
+    first, peak, last = map(percent, (shares[0], max(shares), shares[-1]))
+    if len(set(shares)) == 1:
+        return f"steady at {first}"
+    return f"{first} → {last}" + ("" if peak in (first, last) else f", down from {peak}")
+
+
+def measures(run: Run | ModelCall) -> str:
+    """Such as `time 1.8 s · tokens 2.4k`, of what was measured."""
+    usage = run.usage or Usage()
+    measured = (
+        ("time", run.latency_ms, milliseconds),
+        ("first token", run.ttft_ms, milliseconds),
+        ("tokens", usage.tokens, tokens),
+        ("cost", usage.cost, cost),
+    )
+    return " · ".join(f"{name} {spell(n)}" for name, n, spell in measured if n is not None)
+
+
+def remark(result: AssertionResult) -> str:
+    """Such as `advisory, score 0.40`, where that adds to a pass or a failure."""
+    parts = [] if result.required else ["advisory"]
+    if result.score is not None and result.score not in (0, 1):
+        parts.append(f"score {score(result.score)}")
+    return ", ".join(parts)

@@ -3,11 +3,20 @@
 from collections import Counter
 from itertools import islice
 
-from fairgate.model.report import Change, SuiteResult
-from fairgate.render import numbers
+from fairgate.model.report import Change, RateChange, SuiteResult
+from fairgate.render import costs, numbers
+from fairgate.render.eval_changes import count_changes, minor_changes
 from fairgate.render.grouping import has_dropped
-from fairgate.render.notices import count_changes
-from fairgate.render.numbers import count, out_of, percent, points, points_between, relative
+from fairgate.render.numbers import (
+    count,
+    counted,
+    out_of,
+    percent,
+    points,
+    points_between,
+    relative,
+    some,
+)
 from fairgate.render.summary import Summary
 
 _TREND_POINTS = 20
@@ -48,6 +57,8 @@ def _changes(suite: SuiteResult) -> str:
         parts.append("pass rate dropped")
         del seen["flaky"]
     parts += [f"{count(seen[c])} {label}" for c, label in _CHANGES.items() if seen[c]]
+    if accepted := sum(bool(case.accepted) and not case.blocking for case in suite.cases):
+        parts.append(f"{count(accepted)} accepted")
     return ", ".join(parts) or ("no change" if seen["same"] else "")
 
 
@@ -69,11 +80,19 @@ def in_brief(summary: Summary) -> str:
     unchanged = not report.eval_changes and all(c.change == "same" for _, c in report.cases())
     parts = [
         f"No change against {summary.base}" if report.baseline and unchanged else "",
-        count_changes(each for each in report.eval_changes if not each.needs_review),
+        count_changes(minor_changes(summary)),
+        costs.replayed(summary),
+        paid := costs.paid(summary),
     ]
     for suite in report.suites[:_SUITES_IN_BRIEF]:
         spent = zip(("median {}", "tokens {}", "cost {}"), _spending(suite), strict=True)
-        said = ", ".join(label.format(amount) for label, amount in spent if amount)
+        # What was paid gives the totals already, so they are repeated only with a change.
+        moved = (True, relative(suite.tokens_change), relative(suite.cost_change))
+        said = ", ".join(
+            label.format(amount)
+            for (label, amount), has_moved in zip(spent, moved, strict=True)
+            if amount and (has_moved or not paid)
+        )
         if said and len(report.suites) > 1:
             said = f"{summary.markup.name(suite.name)} {said}"
         parts.append(said)
@@ -81,20 +100,21 @@ def in_brief(summary: Summary) -> str:
     return text[:1].upper() + text[1:]
 
 
-def rates(summary: Summary, most: int) -> list[str]:
-    """For suites with repeated trials: the pass rate's change, its interval, and pass^k."""
+def lines(summary: Summary, most: int) -> list[str]:
+    """What follows the table: the pass rates of repeated trials, replay, and what was paid."""
     said_of = ((suite, _rates_of(suite)) for suite in summary.report.suites)
-    lines = (f"{summary.markup.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
-    return list(islice(lines, most))
+    rates = (f"{summary.markup.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
+    return [*islice(rates, most), *filter(None, [costs.replayed(summary), costs.paid(summary)])]
 
 
 def _rates_of(suite: SuiteResult) -> list[str]:
     parts = []
     if (rate := suite.pass_rate_change) and suite.rules.policy == "regression":
         parts.append(
-            f"pass rate {percent(rate.base)} → {percent(rate.head)} "
-            f"({points_between(rate.base, rate.head)} points, "
+            f"{_rate_change(suite, rate)} ({points_between(rate.base, rate.head)} points, "
             f"95% interval {points(rate.low)} to {points(rate.high)})"
+            + ": lower, but not confirmed"
+            * suite.lower_unconfirmed
         )
     if (k := max(suite.pass_hat_k, default=1)) > 1:
         ks = sorted({min(suite.pass_hat_k), k})
@@ -102,11 +122,55 @@ def _rates_of(suite: SuiteResult) -> list[str]:
     return parts
 
 
+def _rate_change(suite: SuiteResult, rate: RateChange) -> str:
+    text = f"pass rate {percent(rate.base)} → {percent(rate.head)}"
+    if rate.cases == suite.counts.graded:
+        return text
+    return f"{text} over the {counted(rate.cases, 'case')} that can be compared"
+
+
+def can_be_accepted(summary: Summary) -> bool:
+    """Whether the run is red for something that a team might want. A broken build never is."""
+    faults = (view.blamed_fault for view in summary.lists.blocking)
+    broken_build = any(fault and fault.cause == "build" for fault in faults)
+    return summary.gating and summary.report.verdict == "fail" and not broken_build
+
+
+def trade(summary: Summary) -> str:
+    """All that got better and worse, for whoever decides whether to accept a red run."""
+    lists, report = summary.lists, summary.report
+    if not report.baseline:
+        return ""
+    worse = sum(view.blamed or view.case.change == "regressed" for view in lists.blocking)
+    better = sum(view.fall < 0 for view in lists.varied)
+    moves = {
+        "broken": worse,
+        "passing less often": len(lists.dropped),
+        "fixed": len(lists.fixed),
+        "passing more often": better if lists.dropped else 0,
+    }
+    said = [f"{count(n)} {what}" for what, n in moves.items() if n or what in ("broken", "fixed")]
+    suites = list(filter(None, (_suite_trade(summary, suite) for suite in report.suites)))
+    if not (suites or any(moves.values())):
+        return ""
+    return " · ".join([", ".join(said), *some(suites, len(suites), _SUITES_IN_BRIEF)])
+
+
+def _suite_trade(summary: Summary, suite: SuiteResult) -> str:
+    rate = suite.pass_rate_change
+    parts = [_rate_change(suite, rate)] if rate and rate.head != rate.base else []
+    for name, change in (
+        ("time", relative(suite.latency_change, _NOTICEABLE_MS)),
+        ("tokens", relative(suite.tokens_change)),
+        ("cost", relative(suite.cost_change)),
+    ):
+        parts += [f"{name} {change.strip(' ()')}"] if change else []
+    return f"{summary.markup.name(suite.name)} {', '.join(parts)}" if parts else ""
+
+
 def trend(summary: Summary) -> str:
     shares = [point.pass_rate for point in summary.report.trend[-_TREND_POINTS:]]
     if len(shares) < 2:
         return ""
-    runs = f"last {len(shares)} runs on {summary.branch}"
-    if len(set(shares)) == 1:
-        return f"{runs}: steady at {percent(shares[0])}"
-    return f"{runs}: {numbers.sparkline(shares)} {percent(shares[0])} → {percent(shares[-1])}"
+    line = f"{numbers.sparkline(shares)} " if len(set(shares)) > 1 else ""
+    return f"last {len(shares)} runs on {summary.branch}: {line}{numbers.course(shares)}"

@@ -1,35 +1,25 @@
-"""What a pull request shows: the comment, and the check run's title and annotations."""
+"""The comment, which is also the check run's summary and the job's."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import islice
-from typing import Literal
 from urllib.parse import quote
 
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.model.values import as_text
 from fairgate.render import numbers, overview
-from fairgate.render.escaping import MARKDOWN, TEXT, cell, code, excerpt, fence, one_line, plain
+from fairgate.render.check_run import is_in_repository
+from fairgate.render.escaping import MARKDOWN, cell, code, excerpt, fence
+from fairgate.render.eval_changes import count_changes, list_changes, minor_changes
 from fairgate.render.grouping import CaseView, by_reason
-from fairgate.render.notices import (
-    Notice,
-    count_changes,
-    eval_changes,
-    notices,
-    requirements,
-    ungraded_notices,
-)
+from fairgate.render.notices import Notice, notices, ungraded_notices
 from fairgate.render.numbers import count, counted, some
-from fairgate.render.snippets import Snippet, command, is_in_repository, snippets
+from fairgate.render.remarks import remarks
+from fairgate.render.shell import ACCEPT_COMMAND, run_command, show_command
+from fairgate.render.snippets import Snippet, snippets
 from fairgate.render.summary import Summary
-
-MOST_ANNOTATIONS = 50
-"""As many as GitHub takes in one request."""
-
-Level = Literal["notice", "warning", "failure"]
 
 _BYTES_PER_CASE = 2500
 _OPEN_GROUPS = 5
@@ -48,15 +38,6 @@ class Links:
     server_url: str
     repository: str
     run_url: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Annotation:
-    path: str
-    line: int
-    level: Level
-    title: str
-    message: str
 
 
 def comment(
@@ -98,9 +79,11 @@ def has_news(report: Report) -> bool:
         report.verdict != "pass"
         or bool(report.baseline_problem)
         or any(change.needs_review for change in report.eval_changes)
-        or any(suite.caveats for suite in report.suites)
+        or any(suite.caveats or suite.lower_unconfirmed for suite in report.suites)
+        or any(each.state in ("run_out", "not_needed") for each in report.accepted)
+        or bool(report.replay and report.replay.to_ignore)
         or any(
-            case.change in ("regressed", "fixed") or case.advisory_changes
+            case.change in ("regressed", "fixed") or case.advisory_changes or case.judge_varies
             for _, case in report.cases()
         )
     )
@@ -171,7 +154,8 @@ class _Comment:
         in_view = min(self.most, _OPEN_ITEMS)
         alerts = [_UNVERIFIED] * self.claimed_by_fork + notices(summary, in_view)
         sections = list(self._sections())
-        clean = report.counts.passed == report.counts.total and not sections
+        failed = any(each.outcome != "pass" for s in report.suites for each in s.requirements)
+        clean = report.counts.passed == report.counts.total and not (sections or failed)
         blocks = [f"{_heading(summary, self.claimed_by_fork)}\n{self._subtitle(clean)}"]
         blocks += map(_alert, alerts)
         if not clean:
@@ -179,19 +163,34 @@ class _Comment:
         blocks += [f"Note: {note}" for note in summary.notes(in_view)]
         if not clean and (trend := overview.trend(summary)):
             blocks.append(f"<sub>Pass rate, {trend}</sub>")
-        return _blocks(*blocks) + "\n"
+        return _blocks(*blocks, *self._next_steps()) + "\n"
 
     def _overview(self) -> Iterator[str]:
         if rows := overview.table(self.summary, self.most):
             yield _table(rows)
             if left_out := len(self.report.suites) + 1 - len(rows):
                 yield f"Suites not shown: {left_out}."
-        yield "  \n".join(overview.rates(self.summary, self.most))
+        yield "  \n".join(overview.lines(self.summary, self.most))
 
     def _minor_eval_changes(self) -> str:
-        items = eval_changes(self.summary, self.most, review=False)
-        counts = count_changes(each for each in self.report.eval_changes if not each.needs_review)
-        return _folded(f"Changes to the evals: {counts}", _bullets(items)) if items else ""
+        changes = minor_changes(self.summary)
+        items = _bullets(list_changes(self.summary, changes, self.most))
+        return items and _folded(f"Changes to the evals: {count_changes(changes)}", items)
+
+    def _next_steps(self) -> Iterator[str]:
+        if not overview.can_be_accepted(self.summary):
+            return
+        lists = self.summary.lists
+        lines = [f"**The trade:** {trade}"] if (trade := overview.trade(self.summary)) else []
+        first = next(iter(lists.blocking or lists.dropped or lists.also_on_base), None)
+        if first and (show := show_command(first.label)):
+            lines.append(f"To read a case in full, at no cost: {code(show, len(show))}")
+        merged = ", which counts once it is merged" * (self.report.evals_from == "base")
+        lines.append(
+            f"To accept what blocks, run this and commit the file that it writes{merged}. "
+            "It reads your last run, or the folder of this run's artifact if you name it."
+        )
+        yield from ("---", "  \n".join(lines), fence(ACCEPT_COMMAND, "sh"))
 
     def _subtitle(self, clean: bool) -> str:
         run_url = self.links and self.links.run_url
@@ -217,6 +216,9 @@ class _Comment:
         for notice in ungraded_notices(summary, min(most, _OPEN_ITEMS) if decisive else most):
             more = ["The job's log has the end of what it printed."] if notice.printed else []
             yield _section(notice.text, _bullets([*notice.items, *more]), folded=not decisive)
+        if cases := lists.accepted:
+            lines = some(map(summary.accepted_case, cases), len(cases), most)
+            yield _folded(summary.accepted(), _bullets(lines))
         if lists.not_blocking:
             yield _folded(
                 summary.not_blocking(), _bullets(summary.listed(lists.not_blocking, most))
@@ -262,7 +264,10 @@ class _Comment:
         parts = [self._case(first, open_lines)]
         if others:
             rest = "case" if len(others) == 1 else counted(len(others), "case")
-            parts.append(self._cases(f"The other {rest}", others, spare))
+            # After a fault, the others have nothing more to show.
+            parts.append(
+                self._cases(f"The other {rest}", others, 0 if first.blamed_fault else spare)
+            )
         return _section(heading, *parts)
 
     def _cases(self, label: str, cases: Sequence[CaseView], in_full: int) -> str:
@@ -276,12 +281,14 @@ class _Comment:
         place = self._place(view.case.source)
         lines = [f"**{code(view.label)}** {self.summary.status(view)}{place}"]
         lines += self.summary.reasons(view)
-        if not view.private and view.case.input is not None:
+        lines += remarks(view, MARKDOWN, private=view.private)
+        never_started = view.blamed_fault and not view.trial.run.ran
+        if not (view.private or never_started) and view.case.input is not None:
             lines.append(f"Input: {code(as_text(view.case.input), 200)}")
         shown = [] if view.private else snippets(view)
         fit = sum(each.text.count("\n") + 1 for each in shown) <= open_lines
         in_view = len(shown) if fit else 1
-        again = command(self.report, view) if view.case.outcome == "fail" else None
+        again = run_command(self.report, view.label) if view.case.outcome == "fail" else None
         rest = shown[in_view:]
         return _blocks(
             "  \n".join(lines),
@@ -303,55 +310,3 @@ class _Comment:
         return (
             f" ([{label}]({repository}/blob/{commit}/{quote(source.path)}?plain=1#L{source.line}))"
         )
-
-
-def title(report: Report) -> str:
-    return _title(Summary(report, TEXT))
-
-
-def _title(summary: Summary) -> str:
-    neutral = summary.gating and summary.report.conclusion == "neutral"
-    return plain(one_line(summary.headline.text + " (does not block)" * neutral, 200))
-
-
-def annotations(report: Report) -> list[Annotation]:
-    """Blocking cases first, regressions before the rest. Only a gating run has any."""
-    summary = Summary(report, TEXT)
-    if not summary.gating or report.verdict == "skipped":
-        return []
-    overall = list(islice(_about_the_run(summary), MOST_ANNOTATIONS // 5))
-    blocking = summary.lists.blocking + summary.lists.also_on_base
-    cases = [_about_case(summary, view) for view in blocking[: MOST_ANNOTATIONS - len(overall)]]
-    return cases + overall
-
-
-def _about_case(summary: Summary, view: CaseView) -> Annotation:
-    lines = [f"{TEXT.name(view.label)} {summary.status(view)}", *summary.reasons(view)]
-    if again := command(summary.report, view):
-        lines.append(again)
-    source = view.case.source or view.suite.source
-    return _annotation(summary.report, source, "failure", view.label, lines)
-
-
-def _about_the_run(summary: Summary) -> Iterator[Annotation]:
-    report = summary.report
-    if report.verdict == "ungraded":
-        blocks = report.conclusion == "action_required"
-        lines = [_title(summary), *(notice.text for notice in ungraded_notices(summary, 1))]
-        lines += requirements(summary, "ungraded")[:3]
-        yield _annotation(report, None, "failure" if blocks else "warning", "Not graded", lines)
-    for suite in report.suites:
-        for each in suite.requirements:
-            if each.outcome == "fail":
-                heading = f"{suite.name}: {each.name}"
-                yield _annotation(report, suite.source, "failure", heading, [each.feedback])
-
-
-def _annotation(
-    report: Report, source: Source | None, level: Level, heading: str, lines: list[str]
-) -> Annotation:
-    places = [source, Source(report.manifest or ""), Source("fairgate.yml")]
-    place = next(place for place in places if place and is_in_repository(place))
-    message = plain(excerpt("\n".join(lines), 20, 3500)) or "failed"
-    # GitHub takes 255 for a title, and whether it counts bytes is not documented.
-    return Annotation(place.path, place.line, level, plain(one_line(heading, 60)), message)

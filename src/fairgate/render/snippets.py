@@ -1,28 +1,23 @@
 """The diffs and quotations that show why a case failed."""
 
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from textwrap import wrap
 from typing import Any
 
-from fairgate.model.errors import Source
 from fairgate.model.record import STORED_ARGUMENTS, STORED_CALLS
-from fairgate.model.report import Report
 from fairgate.model.results import COMPLETED, AssertionResult
-from fairgate.model.run import ToolCall
+from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text, shorten
 from fairgate.render.diff import WIDTH, call_line, calls_diff, output_diff, unmatched_diff
-from fairgate.render.escaping import excerpt, one_line, plain
+from fairgate.render.escaping import excerpt, one_line
 from fairgate.render.grouping import CaseView
 from fairgate.render.numbers import counted
 
 _LINES = 14
-_LONGEST_COMMAND = 1000
-# A report does not name the default branch. To spell it out does no harm.
-_USUAL_BASES = ("main", "master")
+# More than any diff has room for.
+_MOST_CALLS = 500
 _BEFORE_AND_AFTER = "on the base (−) and here (+)"
 
 
@@ -56,22 +51,30 @@ def short_feedback(result: AssertionResult) -> str:
 def snippets(view: CaseView, lines: int = _LINES) -> list[Snippet]:
     """The most telling first. The caller decides whether `details` lets them be shown."""
     failures = view.failures
-    crash = next((each.feedback for each in failures if each.name == COMPLETED), None)
+    crashes = (each for each in failures if each.name == COMPLETED or view.blamed_fault)
+    crash = next((each.feedback for each in crashes), None)
     if crash is not None:
         return _traceback(crash, lines)
     unmatched = [shown for each in failures[:3] for shown in _unmatched(each, lines)]
-    blamed = _blames_calls(view, failures)
+    about_calls = _is_about_calls(view, failures)
     calls = _changed_calls(view, lines)
-    if blamed and not (calls or unmatched):
-        calls = _calls_made(view.trial.tool_calls, lines)
+    if about_calls and not (calls or unmatched):
+        calls = _calls_made(view.trial.run.tool_calls, lines)
     output = _output(view, failures, lines)
-    return [*unmatched, *calls, *output] if blamed or unmatched else [*output, *calls]
+    ordered = [*unmatched, *calls, *output] if about_calls or unmatched else [*output, *calls]
+    return ordered + _request(view, lines)
 
 
-def _blames_calls(view: CaseView, failures: Sequence[AssertionResult]) -> bool:
+def _request(view: CaseView, lines: int) -> list[Snippet]:
+    known = (each for each in view.differences if each.before and each.after)
+    changes = next((output_diff(each.before, each.after, lines) for each in known), [])
+    return _diff("First request that differed", _BEFORE_AND_AFTER, changes)
+
+
+def _is_about_calls(view: CaseView, failures: Sequence[AssertionResult]) -> bool:
     """A result does not give its kind, and users can rename it, so its feedback is read too."""
     base = view.case.base
-    calls = [*view.trial.tool_calls[:STORED_CALLS], *((base and base.tool_calls) or ())]
+    calls = [*view.trial.run.tool_calls[:STORED_CALLS], *((base and base.tool_calls) or ())]
     said = " ".join(each.feedback[:500] for each in failures)
     names = [each.name for each in failures] or (base.failed_assertions if base else ())
     return any("tool" in name or "trajectory" in name for name in names) or any(
@@ -92,29 +95,40 @@ def _traceback(feedback: str, lines: int) -> list[Snippet]:
 def _unmatched(result: AssertionResult, lines: int) -> list[Snippet]:
     if not isinstance(result.detail, dict):
         return []
-    missing, unexpected = (_calls(result.detail.get(key)) for key in ("missing", "unexpected"))
+    missing, unexpected = (
+        listed_calls(result.detail.get(key)) for key in ("missing", "unexpected")
+    )
     changes = unmatched_diff(missing, unexpected, lines)
     return _diff("Tool calls", "expected (−) and made (+)", changes)
 
 
-def _calls(listed: Any) -> list[ToolCall]:
+def listed_calls(listed: Any) -> list[ToolCall]:
+    """The `missing` or `unexpected` of a result's detail. A scorer may put anything there."""
     items = listed if isinstance(listed, list | tuple) else []
     named = [item for item in items if isinstance(item, dict)]
     return [ToolCall(as_text(item.get("name")), item.get("arguments")) for item in named]
 
 
+def _base_run(view: CaseView) -> Run | None:
+    """A passing run of the base commit, made just now. Unlike the baseline's, it is whole."""
+    pair = view.telling_pair
+    return pair.base.run if pair and view.blamed and pair.base.outcome == "pass" else None
+
+
 def _changed_calls(view: CaseView, lines: int) -> list[Snippet]:
+    if fresh := _base_run(view):
+        before, after = (run.tool_calls[:_MOST_CALLS] for run in (fresh, view.trial.run))
+        return _diff("Tool calls", _BEFORE_AND_AFTER, calls_diff(before, after, lines))
     base = view.case.base
     if not base or base.tool_calls is None or view.as_before:
         return []
-    calls = _as_stored(view.trial.tool_calls, base.tool_calls)
+    most = STORED_CALLS if len(base.tool_calls) == STORED_CALLS else _MOST_CALLS
+    calls = as_stored(view.trial.run.tool_calls[:most], base.tool_calls)
     return _diff("Tool calls", _BEFORE_AND_AFTER, calls_diff(base.tool_calls, calls, lines))
 
 
-def _as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequence[ToolCall]:
-    """Cut where the baseline was cut, since what it did not keep is no difference."""
-    # Beside a whole trace, a few hundred calls are more than any diff has room for.
-    calls = calls[: STORED_CALLS if len(stored) == STORED_CALLS else 10 * STORED_CALLS]
+def as_stored(calls: Sequence[ToolCall], stored: Sequence[ToolCall]) -> Sequence[ToolCall]:
+    """With arguments cut as the baseline's were, since what it did not keep is no difference."""
     arguments = [call.arguments for call in stored]
     values = [v for each in arguments for v in (each.values() if type(each) is dict else [each])]
     cut = {value for value in values if isinstance(value, str) and value.endswith("…")}
@@ -143,8 +157,11 @@ def _calls_made(calls: Sequence[ToolCall], lines: int) -> list[Snippet]:
 
 
 def _output(view: CaseView, failures: Sequence[AssertionResult], lines: int) -> list[Snippet]:
-    base, output = view.case.base, view.trial.output
-    if base and base.output is not None and not view.as_before:
+    base, output = view.case.base, view.trial.run.output
+    if fresh := _base_run(view):
+        if changes := output_diff(fresh.output, output, lines):
+            return _diff("Output", _BEFORE_AND_AFTER, changes)
+    elif base and base.output is not None and not view.as_before:
         text = as_text(output)
         # A baseline keeps only the start of a long output, and the rest is no difference.
         cut = base.output.endswith("…") and len(text) > len(base.output)
@@ -166,38 +183,3 @@ def _wrapped(text: str, lines: int) -> str:
     start = excerpt(text, lines, lines * WIDTH).split("\n")
     rows = [row for line in start for row in (wrap(line, WIDTH) if len(line) > WIDTH else [line])]
     return "\n".join(rows[:lines] + ["…"] * (len(rows) > lines)) or "(empty)"
-
-
-def is_in_repository(source: Source) -> bool:
-    """Whether it could be a line of a file in the repository."""
-    path = source.path
-    inside = not {"", ".", ".."} & set(path.split("/"))
-    return inside and 0 < source.line < 2**31 and plain(one_line(path, 300)) == path
-
-
-def command(report: Report, view: CaseView) -> str | None:
-    """For a shell at the repository's root. Null when it would be too long to show whole."""
-    arguments = ["fairgate", "run"]
-    if report.manifest not in (None, "fairgate.yml"):
-        arguments.append(f"./{report.manifest}" if report.manifest[:1] == "-" else report.manifest)
-    arguments += _option("--case", view.label)
-    if report.base_branch and report.base_branch not in _USUAL_BASES:
-        arguments += _option("--base", report.base_branch)
-    if report.key != "default":
-        arguments += _option("--key", report.key)
-    if report.evals_from == "base":
-        arguments += ["--evals-from", "base"]
-    line = " ".join(_shell_word(word[:_LONGEST_COMMAND]) for word in arguments)
-    return line if len(line) <= _LONGEST_COMMAND else None
-
-
-def _option(flag: str, value: str) -> list[str]:
-    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-
-
-def _shell_word(word: str) -> str:
-    if plain(word) == word and not re.search("[\n\t]|```", word):
-        return shlex.quote(word)
-    # Shown as it is, this word would be altered, so its bytes are spelled out.
-    raw = word.encode(errors="replace")
-    return "$'" + re.sub(rb"[^\w ./-]", lambda byte: b"\\x%02x" % byte[0][0], raw).decode() + "'"

@@ -2,31 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from itertools import islice
 
-from fairgate.model.report import Report
+from fairgate.model.evals import Accepted
+from fairgate.model.report import Report, SideBySide
 from fairgate.render import numbers
-from fairgate.render.causes import UNGRADED
+from fairgate.render.causes import MAX_SPEND, UNGRADED, could_be_the_commits, explain, what_broke
 from fairgate.render.escaping import Markup
 from fairgate.render.grouping import CaseLists, CaseView, has_dropped
-from fairgate.render.numbers import count, counted, out_of, percent, some
+from fairgate.render.headline import headline
+from fairgate.render.numbers import count, counted, out_of, some
 from fairgate.render.snippets import short_feedback
-
-Tone = Literal["good", "bad", "doubt", "quiet"]
-
-_REQUIREMENTS = {
-    "no_drop": "The pass rate of {} dropped",
-    "min_pass_rate": "The pass rate of {} is under its required minimum",
-    "max_score_drop": "The score of {} dropped more than is allowed",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Headline:
-    icon: str
-    tone: Tone
-    text: str
 
 
 class Summary:
@@ -40,6 +26,7 @@ class Summary:
         self.branch = markup.name(report.base_branch) if report.base_branch else "the base"
         # A merge is on the branch itself, so what it is compared with needs another name.
         self.base = "the last baseline" if report.job == "record" else self.branch
+        self.subject = "commit" if report.job == "record" else "pull request"
         self.headline = headline(report, self.lists, markup, self.base)
         self.private = {suite.name for suite in report.suites if suite.rules.details == "none"}
 
@@ -54,6 +41,8 @@ class Summary:
             graded = out_of(report.counts.graded, report.counts.total)
             graded += " selected" if report.selection else ""
             parts = [f"Graded {graded}", *parts, numbers.milliseconds(report.duration_s * 1000)]
+        if report.regraded:
+            parts.append("regraded from saved runs")
         if report.key != "default":
             parts.append(f"key {self.markup.name(report.key)}")
         return " · ".join(part.strip() for part in parts if part)
@@ -82,7 +71,8 @@ class Summary:
     def notes(self, most: int) -> list[str]:
         """Warnings, and the small print of the comparison."""
         report, lists = self.report, self.lists
-        lines = [
+        lines = self._about_control(most) if self.gating else []
+        lines += [
             f"{counted(total, 'advisory result was', 'advisory results were')} not graded: "
             f"{UNGRADED[cause][0]}."
             for cause, total in Counter(lists.advisory_ungraded).most_common(most)
@@ -92,12 +82,43 @@ class Summary:
                 f"For {counted(lists.carried, 'case')}, the baseline's result is carried "
                 f"over from an earlier commit, because {self.branch} could not grade it since."
             )
+        if cases := lists.judge_varies:
+            lines.append(
+                f"{counted(len(cases), 'case varies', 'cases vary')} only because a judge does: "
+                f"{self.names(cases, most)}. The same output both passed and failed, so make the "
+                "rubric more exact."
+            )
         warnings = [*report.warnings, *(() if self.private else report.reporter_errors)]
         return lines + some(map(self.markup.prose, warnings), len(warnings), most)
+
+    def _about_control(self, most: int) -> list[str]:
+        """Why runs of the base commit left a failure to the stored baseline."""
+        lists = self.lists
+        faulted = (v for v in lists.ungraded if v.fault and could_be_the_commits(v.fault))
+        failing = (*lists.blocking, *lists.unsettled, *faulted)
+        doubted = {view.suite.name for view in failing if not view.blamed}
+        reasons: dict[tuple[bool, str], list[str]] = {}
+        for suite in self.report.suites:
+            control, result = suite.control, suite.side_by_side
+            dropped = has_dropped(suite) and not (result and result.result == "blamed")
+            if control.reason and (dropped or suite.name in doubted):
+                reasons.setdefault((control.runs, control.reason), []).append(suite.name)
+        lines = []
+        for (runs, reason), suites in islice(reasons.items(), most):
+            names = ", ".join(some(map(self.markup.name, suites), len(suites), 3))
+            what = f"{self.base} was not run beside this pull request"
+            if runs:
+                what = f"runs of {self.base} can blame this pull request, but not excuse it"
+            decided = " The stored baseline decides." if self.report.baseline else ""
+            why = self.markup.prose(reason).removesuffix(".")
+            lines.append(f"For {names}, {what}: {why}.{decided}")
+        return lines
 
     def status(self, view: CaseView) -> str:
         """Continues a sentence that begins with the case's name."""
         case, base = view.case, view.case.base
+        if (result := view.side_by_side) and (case.outcome != "ungraded" or not result.fault):
+            return self._controlled(view, result)
         if case.outcome == "ungraded":
             return "was not graded"
         repeated = view.graded_trials > 1
@@ -120,6 +141,41 @@ class Summary:
         otherwise = case.outcome == "fail" and not view.also_on_base
         return f"{verb} on {there} too" + (", but in another way" if otherwise else "")
 
+    def _controlled(self, view: CaseView, result: SideBySide) -> str:
+        verb = "answered" if result.fault else "passed"
+        if result.assertions and len(view.failures) > len(result.assertions):
+            names = some(map(self.markup.name, result.assertions), len(result.assertions), 3)
+            verb += f" {', '.join(names)} in"
+        start = {"new": "is new, and ", "edited": "was edited, and "}.get(view.case.change or "")
+        if result.result == "environment":
+            start = "passed in the baseline, and now "
+        return f"{start or ''}{verb} {self.side_by_side(result)}"
+
+    def side_by_side(self, result: SideBySide) -> str:
+        there, here = (out_of(n, result.pairs) for n in (result.base_passes, result.head_passes))
+        text = f"{there} on {self.base}, {here} here, side by side"
+        return text + " on the same recorded model replies" * result.on_tape
+
+    def changed_model(self, result: SideBySide | None) -> str | None:
+        if not (result and result.models_before and result.models_now):
+            return None
+        before, now = (
+            ", ".join(some(map(self.markup.name, models), len(models), 3))
+            for models in (result.models_before, result.models_now)
+        )
+        return f"The model changed: {before} answered for the baseline, and {now} answers now."
+
+    def explanation(self, view: CaseView) -> tuple[str, str]:
+        """Why a case was not graded, and what to do next."""
+        spent = view.case.cause == "cancelled" and self.report.max_spend_reached is not None
+        return MAX_SPEND if spent else explain(view.fault)
+
+    def terms(self, entry: Accepted) -> str:
+        """An accepted entry's last day, and its reason where that may be shown."""
+        until = f"until {self.markup.name(entry.until.isoformat())}"
+        private = entry.suite in self.private
+        return until if private else f"{until}: {self.markup.prose(entry.reason)}"
+
     def group(self, cases: Sequence[CaseView]) -> str:
         """What cases that fail for one reason share."""
         first = cases[0]
@@ -127,6 +183,8 @@ class Summary:
         failed = ", ".join(some(names, len(names), 3))
         text = f"{counted(len(cases), 'case')} in {self.markup.name(first.suite.name)}"
         are, fail = ("are", "fail") if len(cases) > 1 else ("is", "fails")
+        if fault := first.blamed_fault:
+            return f"{text} {fail} because {what_broke(fault)}"
         if first.case.change == "regressed":
             return f"{text} passed on {self.base} and {fail} {failed} here"
         if first.case.change in ("new", "edited"):
@@ -162,6 +220,14 @@ class Summary:
     def dropped(self) -> str:
         cases = counted(len(self.lists.dropped), "case passes", "cases pass")
         return f"{cases} less often than on {self.base}"
+
+    def accepted(self) -> str:
+        return (
+            counted(len(self.lists.accepted), "failing case is", "failing cases are") + " accepted"
+        )
+
+    def accepted_case(self, view: CaseView) -> str:
+        return f"{self.listed([view], 1)[0]} · accepted {self.terms(view.case.accepted[0])}"
 
     def not_blocking(self) -> str:
         cases = self.lists.not_blocking
@@ -207,91 +273,3 @@ class Summary:
         failures = view.advisory_failures
         lines = (self._with_feedback(view, f.name, "failed", f.feedback) for f in failures)
         return " · ".join([self.markup.name(view.label), *some(lines, len(failures), 3)])
-
-
-def headline(report: Report, lists: CaseLists, markup: Markup, base: str) -> Headline:
-    if report.verdict == "skipped":
-        return Headline("⏭️", "quiet", "Skipped: nothing that affects the agent changed")
-    if shard := report.shard:
-        part = out_of(shard.index, shard.of)
-        return Headline("🧩", "quiet", f"Shard {part}: no verdict until the shards are merged")
-    if report.job == "record":
-        return _recorded(report)
-    if report.verdict == "fail":
-        return Headline("❌", "bad", _failed(report, lists, markup, base))
-    if report.conclusion == "action_required":
-        graded = out_of(report.counts.graded, report.counts.total)
-        return Headline("⛔", "bad", f"Blocked: too few cases were graded ({graded})")
-    if report.verdict == "ungraded":
-        return Headline("⚠️", "doubt", f"No verdict: {_undecided(report, lists)}")
-    return _passed(report, lists)
-
-
-def _recorded(report: Report) -> Headline:
-    counts = report.counts
-    if not counts.graded:
-        return Headline("⚠️", "doubt", "No baseline from this commit: nothing could be graded")
-    text = f"Baseline run: {_passing(report)}"
-    failing = (CaseView(suite, case) for suite, case in report.cases() if case.outcome == "fail")
-    if varied := sum(view.passes > 0 for view in failing):
-        text += f" and {counted(varied, 'varies', 'vary')}"
-    if any(map(has_dropped, report.suites)):
-        return Headline("📉", "bad", f"{text}, and the pass rate dropped at this commit")
-    if regressed := sum(case.change == "regressed" for _, case in report.cases()):
-        return Headline("📉", "bad", f"{text}, {count(regressed)} regressed at this commit")
-    return Headline("📌", "quiet", text)
-
-
-def _failed(report: Report, lists: CaseLists, markup: Markup, base: str) -> str:
-    fresh, also_on_base = len(lists.blocking), len(lists.also_on_base)
-    if fresh or also_on_base:
-        text = f"{counted(fresh + also_on_base, 'case fails', 'cases fail')} a required assertion"
-        if fresh and also_on_base:
-            return f"{text}: {count(fresh)} new here, {count(also_on_base)} also on {base}"
-        return f"{text}, as on {base}" if also_on_base else text
-    for suite in report.suites:
-        for requirement in suite.requirements:
-            if requirement.outcome == "fail":
-                text = _REQUIREMENTS[requirement.name].format(markup.name(suite.name))
-                rate = suite.pass_rate_change
-                if requirement.name == "no_drop" and rate and rate.head < rate.base:
-                    text += f" from {percent(rate.base)} to {percent(rate.head)}"
-                return text
-    return "A required assertion failed"
-
-
-def _undecided(report: Report, lists: CaseLists) -> str:
-    counts = report.counts
-    if not counts.graded:
-        return "nothing could be graded"
-    parts = []
-    if counts.ungraded:
-        parts.append(f"{out_of(counts.ungraded, counts.total)} cases could not be graded")
-    if lists.unsettled:
-        parts.append(f"{counted(len(lists.unsettled), 'failing case')} could not be judged")
-    return ", and ".join(parts) or "a suite-wide requirement could not be judged"
-
-
-def _passed(report: Report, lists: CaseLists) -> Headline:
-    passing = _passing(report)
-    if any(suite.caveats for suite in report.suites):
-        return Headline(
-            "🟡", "doubt", f"Nothing blocks, but a regression could be missed: {passing}"
-        )
-    text = passing if report.counts.passed == report.counts.total else f"no regression: {passing}"
-    text = text[0].upper() + text[1:]
-    if varied := sum(view.case.outcome == "fail" for view in lists.varied):
-        text += f" and {counted(varied, 'varies', 'vary')}"
-    if report.evals_from == "head" and any(each.needs_review for each in report.eval_changes):
-        return Headline("🟡", "doubt", f"{text}, but the evals changed")
-    return Headline("✅", "good", text)
-
-
-def _passing(report: Report) -> str:
-    counts = report.counts
-    if counts.passed == counts.total:
-        return (
-            "the one case passes" if counts.total == 1 else f"all {count(counts.total)} cases pass"
-        )
-    graded = " graded" if counts.ungraded else ""
-    return f"{out_of(counts.passed, counts.graded)}{graded} cases pass"

@@ -5,22 +5,28 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from fairgate.model.errors import Fault
 from fairgate.model.record import Record, TrendPoint, Unstable
 from fairgate.model.report import CaseResult, Matchup, Report, SuiteResult
 from fairgate.model.results import Trial
+from fairgate.model.run import ModelCall
 from fairgate.model.values import as_text
 from fairgate.render import numbers, overview
 from fairgate.render.causes import explain
+from fairgate.render.costs import request_part
 from fairgate.render.diff import call_line
 from fairgate.render.escaping import TEXT, one_line, plain
 from fairgate.render.grouping import CaseView, by_reason
 from fairgate.render.notices import Notice, notices, ungraded_notices
 from fairgate.render.numbers import count, counted, out_of, percent, points_between, sparkline
-from fairgate.render.snippets import Snippet, command, snippets
+from fairgate.render.remarks import remarks
+from fairgate.render.shell import ACCEPT_COMMAND, run_command, show_command
+from fairgate.render.snippets import Snippet, snippets
 from fairgate.render.summary import Summary
 
 _MOST = 10
 _NAMES = 5
+_WHOLE = 100_000
 _PRINTED_LINES = 30
 _STYLES = {"good": "32", "bad": "31", "doubt": "33", "quiet": "2", "strong": "1"}
 _TONES = {"pass": "good", "fail": "bad", "ungraded": "doubt", "skipped": "quiet"}
@@ -43,7 +49,8 @@ def progress_line(suite_name: str, case_id: str, trial: Trial) -> str:
     failed = [each.name for each in trial.assertions if each.required and each.outcome == "fail"]
     ungraded = trial.outcome == "ungraded"
     why = explain(trial.fault)[0] if ungraded else ", ".join(failed)
-    time = "" if trial.latency_ms is None else f" ({numbers.milliseconds(trial.latency_ms)})"
+    latency = trial.run.latency_ms
+    time = "" if latency is None else f" ({numbers.milliseconds(latency)})"
     return plain(one_line(f"{trial.outcome:<8} {suite_name}/{case_id}{time}{why and ': ' + why}"))
 
 
@@ -99,7 +106,7 @@ def _summary_lines(summary: Summary) -> Iterator[Line]:
     for notice in notices(summary, _MOST):
         yield from _notice(notice)
     if table := overview.table(summary, len(report.suites)):
-        yield from ["", *aligned(table), *overview.rates(summary, _MOST)]
+        yield from ["", *aligned(table), *overview.lines(summary, _MOST)]
     if lists.dropped:
         heading = f"{summary.dropped()}. The largest falls:"
         yield from _notice(Notice("caution", heading, summary.listed(lists.dropped, _NAMES)))
@@ -111,6 +118,7 @@ def _summary_lines(summary: Summary) -> Iterator[Line]:
     for notice in ungraded_notices(summary, _NAMES):
         yield from _notice(notice)
     others = [
+        (summary.accepted(), lists.accepted),
         (summary.not_blocking(), lists.not_blocking),
         (summary.varied(), lists.varied),
         (f"{count(len(lists.fixed))} fixed", lists.fixed),
@@ -120,6 +128,10 @@ def _summary_lines(summary: Summary) -> Iterator[Line]:
     closing = [f"{what}: {summary.names(cases, _NAMES)}" for what, cases in others if cases]
     closing += [f"Note: {aside}" for aside in summary.notes(_MOST)]
     yield from ["", *closing] if closing else []
+    if overview.can_be_accepted(summary) and not (report.selection and report.selection.cases):
+        yield ""
+        yield from [f"The trade: {trade}"] if (trade := overview.trade(summary)) else []
+        yield "quiet", f"To accept what blocks: {ACCEPT_COMMAND}"
 
 
 def _notice(notice: Notice) -> Iterator[Line]:
@@ -138,12 +150,16 @@ def _failure(summary: Summary, cases: Sequence[CaseView]) -> Iterator[Line]:
     place = f" ({one_line(str(view.case.source))})" if view.case.source else ""
     yield "bad", f"{TEXT.name(view.label)} {summary.status(view)}{place}"
     yield from (f"  {line}" for line in summary.reasons(view))
+    yield from (f"  {line}" for line in remarks(view, TEXT, private=view.private))
     if (asked := summary.report.selection) and view.label in asked.cases:
         return  # It is about to be shown in full.
     if not view.private and not (view.also_on_base and summary.lists.blocking):
         yield from _snippets(snippets(view)[: 2 if len(summary.lists.blocking) == 1 else 1])
-    if again := command(summary.report, view):
-        yield "quiet", f"  {again}"
+    for purpose, command in (
+        ("Read it in full", show_command(view.label)),
+        ("Run it again", run_command(summary.report, view.label)),
+    ):
+        yield from [("quiet", f"  {purpose}: {command}")] if command else []
 
 
 def _snippets(shown: Iterable[Snippet]) -> Iterator[Line]:
@@ -158,60 +174,89 @@ def _in_full(view: CaseView) -> Iterator[Line]:
     case = view.case
     place = f" ({case.source})" if case.source else ""
     yield _TONES[case.outcome], one_line(f"{case.outcome.upper()}  {view.label}{place}")
+    yield from remarks(view, TEXT, private=False)
+    if case.cause == "environment":
+        yield from _not_graded(view.fault, case.message)
+    for entry in case.accepted:
+        yield one_line(f"Accepted until {entry.until}: {entry.reason}")
     yield from _block("Input", case.input)
     for number, trial in enumerate(case.trials, 1):
-        if len(case.trials) > 1:
+        if len(case.trials) > 1 or case.pairs:
             yield from _spaced(_TONES[trial.outcome], f"Trial {number}: {trial.outcome}")
         yield from _trial(trial)
+    yield from _pairs(view)
+    for each in view.differences:
+        part = request_part(TEXT, each.part, each.name)
+        if each.after and not each.before:
+            yield from _block(f"The first request that differed, in {part}", each.after)
+        if each.ignore:
+            yield from ["", one_line(f"To set {part} aside, add to `replay.ignore`: {each.ignore}")]
     if diffs := [snippet for snippet in snippets(view, 60) if snippet.sides]:
         yield from [*_spaced("strong", "Differences"), *_snippets(diffs)]
 
 
+def _pairs(view: CaseView) -> Iterator[Line]:
+    """How each pair ended, and one run of the base commit in full."""
+    if not (pair := view.telling_pair):
+        return
+    yield from _spaced("strong", "Side by side")
+    pairs = enumerate(view.case.pairs, 1)
+    rows = [[str(number), each.base.outcome, each.head.outcome] for number, each in pairs]
+    yield from (f"  {row}" for row in aligned([["Pair", "Base", "Here"], *rows]))
+    yield from _spaced(_TONES[pair.base.outcome], f"On the base: {pair.base.outcome}")
+    yield from _trial(pair.base)
+
+
+def _not_graded(fault: Fault | None, message: str | None) -> list[Line]:
+    what, advice = explain(fault)
+    return _block(f"Not graded: {what}", f"{message or ''}\n{advice}".strip())
+
+
 def _trial(trial: Trial) -> Iterator[Line]:
+    run = trial.run
     if trial.outcome == "ungraded":
-        what, advice = explain(trial.fault)
-        yield from _block(f"Not graded: {what}", f"{trial.message or ''}\n{advice}".strip())
-    if trial.messages:
-        yield from _block("Conversation", "\n".join(map(_message, trial.messages)))
-    if trial.tool_calls:
-        yield from _spaced("strong", "Tool calls" + ("" if trial.trace_complete else " (partial)"))
-    for call in trial.tool_calls:
-        yield "bad" if call.failed else "", f"  {call_line(call, 100_000)}"
+        yield from _not_graded(trial.fault, trial.message)
+    if messages := run.messages:
+        yield from _block("Conversation", "\n".join(_turns(messages)))
+    if calls := run.tool_calls:
+        yield from _spaced("strong", "Tool calls" + ("" if run.trace_complete else " (partial)"))
+    for call in calls:
+        yield "bad" if call.failed else "", f"  {call_line(call, _WHOLE)}"
         if (answer := call.error or call.result) is not None:
             yield "quiet", _indented(f"→ {as_text(answer)}", 4)
-    if trial.output is not None:
-        yield from _block("Output", trial.output)
+    if model_calls := run.model_calls:
+        yield from _block("Model calls", "\n".join(map(_model_call, model_calls)))
+    if (output := run.output) is not None:
+        yield from _block("Output", output)
     if trial.assertions:
         yield from _spaced("strong", "Assertions")
     for result in trial.assertions:
-        notes = [] if result.required else ["advisory"]
-        notes += [] if result.score in (None, 0, 1) else [f"score {result.score:.2f}"]
-        aside = f" ({', '.join(notes)})" if notes else ""
+        aside = f" ({remark})" if (remark := numbers.remark(result)) else ""
         yield _TONES[result.outcome], f"  {result.outcome:<8} {one_line(result.name)}{aside}"
         yield from [_indented(result.feedback, 11)] if result.feedback else []
-    if trial.log:
-        yield from _block("The agent's log", trial.log)
-    if measured := " · ".join(_measures(trial)):
+    if log := run.log:
+        yield from _block("The agent's log", log)
+    if measured := numbers.measures(trial.run):
         yield from _spaced("quiet", measured)
 
 
-def _measures(trial: Trial) -> Iterator[str]:
-    usage = trial.usage
-    for label, amount, spell in (
-        ("time", trial.latency_ms, numbers.milliseconds),
-        ("first token", trial.ttft_ms, numbers.milliseconds),
-        ("tokens", usage.tokens if usage else None, numbers.tokens),
-        ("cost", usage.cost if usage else None, numbers.cost),
-    ):
-        if amount is not None:
-            yield f"{label} {spell(amount)}"
+def _turns(messages: Sequence[Any]) -> Iterator[str]:
+    from fairgate.traces.transcript import read_turns  # A summary needs no message readers.
+
+    for turn in read_turns(messages):
+        said = filter(None, [turn.text, *(call_line(call, _WHOLE) for call in turn.calls)])
+        yield f"{turn.role or 'message'}: " + "\n".join(said).replace("\n", "\n  ")
 
 
-def _message(message: Any) -> str:
-    if not isinstance(message, dict) or "role" not in message:
-        return as_text(message)
-    said = [as_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
-    return f"{message['role']}: " + "\n".join(said).replace("\n", "\n  ")
+def _model_call(call: ModelCall) -> str:
+    parts = [
+        call.model or "unknown model",
+        "replayed" if call.replayed else "live",
+        f"answered {count(call.status)}" if call.status >= 400 else "",
+        numbers.measures(call),
+        f"calls {', '.join(call.tools)}" if call.tools else "",
+    ]
+    return one_line(" · ".join(filter(None, parts)))
 
 
 def _block(heading: str, value: Any) -> list[Line]:
@@ -243,7 +288,7 @@ def _pass_rates(records: Sequence[Record], where: str) -> list[str]:
     rates = [point.pass_rate for point in reversed(own) if point]
     heading = f"Pass rate on {where}, over {counted(len(records), 'baseline')}"
     if len(rates) > 1:
-        heading += f": {sparkline(rates)} {percent(rates[0])} → {percent(rates[-1])}"
+        heading += f": {sparkline(rates)} {numbers.course(rates)}"
     rows = [["Commit", "Recorded (UTC)", "Pass rate", "Change", "Graded"]]
     for record, point, before in zip(records, own, [*own[1:], None], strict=True):
         moved = points_between(before.pass_rate, point.pass_rate) if point and before else "0"

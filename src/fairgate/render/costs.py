@@ -1,0 +1,92 @@
+"""What was replayed, what sent the rest live, and what was paid."""
+
+from fairgate.model.run import Difference, Usage
+from fairgate.render import numbers
+from fairgate.render.escaping import Markup
+from fairgate.render.numbers import count, counted, out_of, some
+from fairgate.render.summary import Summary
+
+_PARTS_NAMED = 3
+# Each part of a request: without a name, and before one.
+_PARTS = {
+    "model": ("the model", "the model"),
+    "system": ("the system prompt", "the system prompt"),
+    "tool": ("the tools", "the tool"),
+    "tool_result": ("a tool's result", "the result of"),
+    "message": ("a message", "a message of"),
+    "parameter": ("a parameter", "the parameter"),
+}
+
+
+def request_part(markup: Markup, part: str, name: str | None) -> str:
+    """Such as "the result of `lookup_order`"."""
+    bare, before_name = _PARTS.get(part) or (f"the {markup.name(part)}",) * 2
+    return f"{before_name} {markup.name(name)}" if name else bare
+
+
+def replayed(summary: Summary) -> str:
+    replay = summary.report.replay
+    if not replay:
+        return ""
+    whole = replay.unchanged + replay.changed
+    parts = [f"Replayed {out_of(whole, whole + replay.partly + replay.no_tape)}"]
+    if replay.changed:
+        parts[0] += f", of which {count(replay.changed)} ended otherwise than recorded"
+    if replay.partly:
+        named, several = _may_quote_requests(summary), len(replay.sent_live) > 1
+        causes = (
+            request_part(summary.markup, each.part, each.name if named else None)
+            + f" ({count(each.cases)})" * several
+            for each in replay.sent_live
+        )
+        listed = ", ".join(some(causes, len(replay.sent_live), _PARTS_NAMED))
+        parts.append(f"{count(replay.partly)} went live" + (listed and f" at a change in {listed}"))
+    if replay.no_tape:
+        parts.append(f"{count(replay.no_tape)} had no tape")
+    return "; ".join(parts)
+
+
+def paid(summary: Summary) -> str:
+    paid = summary.report.paid
+    if not paid:
+        return ""
+    spenders = {"agent": paid.agent, "judge": paid.judge, "control": paid.control}
+    spent = {name: usage for name, usage in spenders.items() if usage and _amount(usage)}
+    saved = _amount(paid.saved)
+    if not (spent or saved):
+        return ""
+    text = ", ".join(f"{name} {_amount(usage)}" for name, usage in spent.items()) or "nothing"
+    if len(spent) > 1 and all(usage.cost for usage in spent.values()):
+        each = ", ".join(f"{name} {numbers.cost(u.cost or 0)}" for name, u in spent.items())
+        text = f"{numbers.usd(sum(usage.cost or 0 for usage in spent.values()))} ({each})"
+    return f"Paid: {text}" + (saved and f"; replay saved {saved}")
+
+
+def _amount(usage: Usage | None) -> str:
+    """In money where the price is known."""
+    if usage and usage.cost:
+        return numbers.usd(usage.cost)
+    return f"{numbers.tokens(usage.tokens)} tokens" if usage and usage.tokens else ""
+
+
+def patterns_to_ignore(summary: Summary, most: int) -> list[str]:
+    replay, markup = summary.report.replay, summary.markup
+    if not (replay and replay.to_ignore):
+        return []
+    if not _may_quote_requests(summary):
+        parts = counted(len(replay.to_ignore), "part differs", "parts differ")
+        return [f"{parts}. {markup.name('fairgate show --case')} has the text, and what to ignore."]
+
+    def line(each: Difference) -> str:
+        texts = " and ".join(markup.name(text) for text in (each.before, each.after) if text)
+        where = f"In {request_part(markup, each.part, each.name)}" + (texts and f": {texts}")
+        pattern = markup.verbatim(each.ignore or "")
+        return f"{where}. Add {pattern} to {markup.name('replay.ignore')}."
+
+    return some(map(line, replay.to_ignore), len(replay.to_ignore), most)
+
+
+def _may_quote_requests(summary: Summary) -> bool:
+    """The counts do not say which suite a request came from."""
+    suites = (suite for suite in summary.report.suites if suite.name in summary.private)
+    return not any(case.replay for suite in suites for case in suite.cases)
