@@ -427,3 +427,8 @@ def test_a_verify_script_changes_with_what_it_imports(argv):
         for n in (1, 0)
     )
     assert [each.kind for each in eval_changes(base, head)] == ["scorer_changed"]
+
+
+def test_quoting_a_number_is_listed():
+    changes = between(*(suite(case("a", check(value=each))) for each in (7, "7")))
+    assert brief(changes) == [("assertion_edited", "contains", "7", '"7"')]

@@ -296,3 +296,13 @@ def test_an_eval_set_loads_with_selectors_into_its_conversation(folder):
     keys = "fields: {id: eval_id, input: 'conversation[0].user_content.parts[0].text'}"
     [case] = folder.cases("a.evalset.json", json.dumps(dataset), keys)
     assert (case.id, case.input, case.conversation) == ("one", "a", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.yml", "- {input: a, expected: 1250}"), ("a.csv", "input,expected\na,1250")],
+)
+def test_a_typed_number_reaches_the_assertion_as_a_number(folder, name, content):
+    keys = "assert: [contains, contains: 7, contains: '7']"
+    checks = folder.dataset(name, content, keys).suites[0].cases[0].checks
+    assert [check.value for check in checks] == [1250, 7, "7"]

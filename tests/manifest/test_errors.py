@@ -96,7 +96,7 @@ ASSERTIONS = [
     ("contains: a\n  regex: b", 1, "are two assertions; start each with its own `- `"),
     ("contains: a\n  required: maybe", 1, "`required` should be true or false"),
     ("contains: a\n  actual: 'a['", 1, "`actual` is not a valid JMESPath selector"),
-    ("contains: {a: b}", 0, "`contains` should be text or a list, but is a mapping"),
+    ("contains: {a: b}", 0, "`contains` should be text or a number, or a list of them"),
     ("regex: (", 0, "`regex` is not a valid regular expression"),
     pytest.param("regex: " + "(" * 2000, 0, "`regex` is nested too deeply", id="deep pattern"),
     pytest.param("equals: a\n  actual: " + "(" * 2000, 1, "nested too deeply", id="deep selector"),

@@ -108,7 +108,7 @@ def test_rows_that_share_an_assertion_keep_their_own_values_and_options(folder):
         [("contains", "a", False), ("contains 2", "b", False)],
         [("contains", "b", False), ("contains 2", "b", False)],
         [("contains", "b", True), ("n", "c", False)],
-        [("contains", "d", False), ("contains 2", "1.10", False)],
+        [("contains", "d", False), ("contains 2", 1.10, False)],
     ]
 
 

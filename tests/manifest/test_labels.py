@@ -10,8 +10,8 @@ from fairgate.manifest import read_labels
     [
         (
             "a.csv",
-            'Labels\nInput;Output;Pass;tool_calls;judge;expected\nq;42;TRUE;"[{""name"": ""t""}]";x;7\n'
-            "q;;Fail;;;",
+            "Labels\nInput;Output;Pass;tool_calls;judge;expected\nq;42;TRUE;"
+            '"[{""name"": ""t""}]";x;7\nq;;Fail;;;',
         ),
         (
             "a.jsonl",

@@ -5,7 +5,10 @@ import json
 
 import pytest
 
+from fairgate.evals.project import named
 from fairgate.model.errors import Source
+from fairgate.model.evals import Rules
+from fairgate.model.report import Selection
 from fairgate.model.values import MISSING, as_text
 
 WHOLE = r"""
@@ -107,7 +110,7 @@ def test_only_what_json_would_type_is_typed(folder, written, value):
 def test_ids_and_texts_keep_their_spelling(folder, name, content, typed):
     [each] = folder.dataset(name, content.replace("X", typed)).suites[0].cases
     equals, contains = each.checks
-    assert [each.case.id, as_text(equals.value), contains.value] == [typed] * 3
+    assert [each.case.id, as_text(equals.value), as_text(contains.value)] == [typed] * 3
 
 
 def test_numbers_in_json_keep_their_spelling(folder):
@@ -200,3 +203,22 @@ def test_cases_that_nothing_checks_are_pointed_out(folder):
 def test_the_collector_is_back_on_after_a_refusal(folder, refusal):
     refusal(folder.load, "")
     assert gc.isenabled()
+
+
+@pytest.mark.parametrize(
+    ("written", "ignore"),
+    [("", []), ("replay: {ignore: [a+]}", ["a+"]), ("replay: false", None), ("replay: off", None)],
+)
+def test_replay_is_on_unless_it_is_switched_off(folder, written, ignore):
+    suites = "suites: [{name: s, agent: {python: 'a:b'}, cases: [input: a]}]"
+    replay = folder.load(f"{suites}\n{written}").replay
+    assert (replay and replay.ignore) == ignore
+
+
+def test_requirements_are_dropped_for_part_of_a_suite(folder):
+    keys = "require: {max_token_increase: 0.2, max_cost_increase: 2}\n"
+    keys += "cases: [{id: a, input: a}, input: b]"
+    project = folder.suite(keys)
+    [whole], [part] = project.suites, named(project, Selection(cases=["s/a"])).suites
+    assert (whole.rules.max_token_increase, whole.rules.max_cost_increase) == (0.2, 2)
+    assert part.rules == Rules()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, StrictBool, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, WithJsonSchema
 from pydantic.json_schema import models_json_schema
 
 from fairgate import agents, assertions
@@ -171,7 +171,7 @@ class Manifest(Settings):
     prices: dict[str, Price] = Field(
         default={}, description="By model, with `*` as a wildcard. They replace the known prices."
     )
-    replay: ReplaySettings | StrictBool = Field(
+    replay: ReplaySettings | bool = Field(
         default=True, description="How recorded model replies are reused. False only observes."
     )
     comment: CommentMode = Field(default="always", description="When to comment on a pull request.")
