@@ -32,7 +32,7 @@ class Answers:
         if question in self.given:
             return Reply(self.given[question])
         reply = await ask(model, messages, context, resources, **options)
-        self.spent.append(reply.usage)
+        (self.replayed if reply.replayed else self.spent).append(reply.usage)
         if question and not reply.truncated:
             self.given[question] = reply.text
         return reply

@@ -41,7 +41,7 @@ def test_min_graded_makes_missing_results_block(sandbox):
 
 
 FAILING = """
-    class RateLimitError(Exception): pass
+    class RateLimitError(Exception): status_code = 429
     def answer(number):
         with open("calls", "a") as log: print(number, file=log)
         if int(number) in DOWN: raise RateLimitError(MESSAGE)

@@ -1,6 +1,6 @@
 """Carry a case on past its first turn, from a script or with a simulated user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from fairgate.agents.base import Slot
@@ -8,7 +8,7 @@ from fairgate.answers import Answers
 from fairgate.evals.case import Conversation
 from fairgate.model.case import Context
 from fairgate.model.errors import Cause, Ungraded
-from fairgate.model.run import Run, Usage, total_usage
+from fairgate.model.run import Run, whole_usage
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
 from fairgate.traces.messages import without_media
@@ -42,14 +42,15 @@ class Dialogue:
 
     async def hold(self, opening: Any, slot: Slot) -> Run | None:
         earlier = self._context.history
+        self._context.history = history = list(earlier)
         message = opening
         while not self._ended:
-            self._context.history = [*earlier, *self._transcript]
             self._transcript.append({"role": "user", "content": message})
             run = await slot.run(message, self._context)
             self._runs.append(run)
             answer = "" if run.output is None else as_text(run.output)
             self._transcript.append({"role": "assistant", "content": answer})
+            history += self._transcript[-2:]
             if run.status == "completed" and not run.fault:
                 message = await self._next_message()
             else:
@@ -104,7 +105,7 @@ class Dialogue:
                 None if self._ended else "cut_short",
             ),
             messages=list(self._transcript),
-            usage=_whole_usage([run.usage for run in runs]),
+            usage=whole_usage([run.usage for run in runs]),
             latency_ms=sum(run.latency_ms or 0 for run in runs),
             ttft_ms=runs[0].ttft_ms,
             turns=len(runs),
@@ -112,14 +113,3 @@ class Dialogue:
             model_calls=[call for run in runs for call in run.model_calls],
             fault=runs[-1].fault,
         )
-
-
-def _whole_usage(parts: Sequence[Usage | None]) -> Usage | None:
-    """A sum that misses a turn would slip under a limit, so it is left unreported."""
-    total = total_usage(parts)
-    if not total:
-        return None
-    counted = all(part and part.tokens is not None for part in parts)
-    priced = all(part and part.cost is not None for part in parts)
-    tokens = (total.input_tokens, total.output_tokens) if counted else (None, None)
-    return Usage(*tokens, total.cost if priced else None)

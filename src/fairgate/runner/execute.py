@@ -1,10 +1,11 @@
 """Execute one case once, and say all that it did."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from fairgate.agents.base import Agent, LoadFailure, Slot
+from fairgate.agents.record import bounded, mark_errors
 from fairgate.answers import Answers
 from fairgate.deadline import Deadline
 from fairgate.evals.prepared import PreparedCase
@@ -14,6 +15,14 @@ from fairgate.model.run import Run
 from fairgate.runner import sessions
 from fairgate.runner.conversation import Dialogue
 from fairgate.runner.side import Side
+from fairgate.runner.taping import Taping
+
+
+class RunAgain(Exception):
+    """The run showed nothing of the agent, and a new one will."""
+
+    def __init__(self, *, live: bool) -> None:
+        self.live = live
 
 
 async def execute(
@@ -24,21 +33,26 @@ async def execute(
     context: Context,
     deadline: Deadline,
     answers: Answers,
+    taping: Taping,
 ) -> Run:
-    """It raises nothing: a run that gives no answer has a `fault`."""
+    """A run that gives no answer has a `fault`. It raises only `RunAgain`."""
     dialogue = case.conversation and Dialogue(case.conversation, context, side.resources, answers)
-    run, fault, started = None, None, False
+    gateway = side.state(agent).gateway
+    run, fault, started, sender = None, None, False, None
     try:
-        with deadline:
+        with deadline, ExitStack() as held:
             await slot.prepare()
-            named = case.case.session is not None
-            owner, name = agent.session_owner(), context.session
-            with sessions.hold(owner, name, context.abandoned) if named else nullcontext():
-                context.deadline, started = deadline.start(case.timeout), True
-                if dialogue:
-                    run = await dialogue.hold(case.case.input, slot)
-                else:
-                    run = await slot.run(case.case.input, context)
+            if case.case.session is not None:
+                owner = agent.session_owner()
+                held.enter_context(sessions.hold(owner, context.session, context.abandoned))
+            if gateway:
+                observing = gateway.observe(taping.recorder, case.case.input, context, slot.pid)
+                sender = held.enter_context(observing)
+            context.deadline, started = deadline.start(case.timeout), True
+            if dialogue:
+                run = await dialogue.hold(case.case.input, slot)
+            else:
+                run = await slot.run(case.case.input, context)
     except Ungraded as error:
         fault = error.fault
     except LoadFailure as failure:
@@ -54,8 +68,24 @@ async def execute(
         if not run:
             run = (dialogue and dialogue.as_run()) or Run()
             run = replace(run, tool_calls=[*run.tool_calls, *slot.calls_so_far()])
-        message = fault.message + side.server_trouble(agent)
-        changes |= {"fault": replace(fault, message=message), "trace_gap": "cut_short"}
+        changes |= {"fault": side.with_server_trouble(agent, fault), "trace_gap": "cut_short"}
     if log := slot.take_log():
         changes["log"] = log
-    return replace(run, **changes) if changes else run
+    run = replace(run, **changes) if changes else run
+    if not (gateway and sender):
+        return taping.add_to(run)
+    if not deadline.cancelled and (sender.ambiguous or sender.observation.old_state_refused):
+        raise RunAgain(live=not sender.ambiguous)
+    run = sender.observation.add_to(run)
+    # What needs a secret that the run went without may have failed for the lack of it.
+    for name, missing in side.state(agent).missing_secrets.items():
+        if not (run.outage or gateway.is_model_key(name)):
+            run = replace(run, outage=missing)
+    volatile = gateway.volatile.find(sender.observation, context.suite, case.case)
+    run = taping.add_to(run, volatile)
+    calls, gap = bounded(run.tool_calls, agent, run.trace_gap)
+    try:
+        await mark_errors(calls, agent.tool_error_pattern, context)
+    except Ungraded as error:
+        run = replace(run, fault=run.fault or error.fault)
+    return replace(run, tool_calls=calls, trace_gap=gap)

@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import anyio
@@ -20,12 +20,17 @@ from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import Trial
 from fairgate.model.run import Run
 from fairgate.resources import Resources
-from fairgate.runner.execute import execute
+from fairgate.runner.execute import RunAgain, execute
 from fairgate.runner.sessions import Session
 from fairgate.runner.side import Side, agent_breaker
+from fairgate.runner.taping import Taping
 from fairgate.runner.work import TrackedCase, Work
 
 _PROBES = 4
+_SAW_NO_CALL = (
+    "The gateway saw no model call, so it shows nothing of what the agent did. An agent passes it "
+    "by if its code sets the base URL, or if fairgate does not start it."
+)
 
 Finished = Callable[[TrackedCase, Trial, bytes | None], None]
 """Also takes the content of the tape that `Trial.tape` names."""
@@ -59,10 +64,16 @@ class Runner:
         return self._side.agent_of(work.cases[0].suite)
 
     async def _run_batch(self, work: list[Work], concurrency: int) -> None:
+        agent = self._agent(work[0])
+        state = self._side.state(agent)
         if not self._cancellation.reason:
             with Deadline(self._cancellation):
-                await self._start([case for each in work for case in each.cases])
-        breaker = self._side.state(self._agent(work[0])).breaker
+                await self._start(work)
+        await self._run_while_up(work, concurrency, state.breaker)
+        if state.gateway and state.breaker.answered and not state.saw_model_call:
+            self._side.note(_SAW_NO_CALL)
+
+    async def _run_while_up(self, work: list[Work], concurrency: int, breaker: Breaker) -> None:
         while work and (work := await self._drain(work, concurrency, breaker)):
             # Neighbouring cases often share a dependency, so ask a few far apart before giving up.
             chosen = {(len(work) - 1) * (step + 1) // _PROBES for step in range(_PROBES)}
@@ -70,16 +81,26 @@ class Runner:
                 [work[place] for place in sorted(chosen)], concurrency, agent_breaker()
             )
             work = [each for place, each in enumerate(work) if place not in chosen]
-            if breaker.fault:
-                for each in work:
-                    await self._do(each, {}, Run(fault=breaker.fault.fault, ran=False))
+            if fault := breaker.opened_by:
+                await self._give_up(work, concurrency, fault)
                 return
 
-    async def _start(self, cases: Sequence[TrackedCase]) -> None:
-        side = self._side
+    async def _give_up(self, work: Sequence[Work], concurrency: int, fault: Fault) -> None:
+        """What replays needs no provider, and so is still run."""
+        taped = []
+        for each in work:
+            if each.has_tapes and fault.is_external and self._side.tapes(self._agent(each)):
+                taped.append(each)
+            else:
+                await self._do(each, {}, Run(fault=fault, ran=False))
+        if taped:
+            await self._drain(taped, concurrency, agent_breaker())
+
+    async def _start(self, work: Sequence[Work]) -> None:
+        side, cases = self._side, [case for each in work for case in each.cases]
         agents = {id(agent := side.agent_of(case.suite)): agent for case in cases}.values()
         for agent in agents:
-            await side.start(agent)
+            await side.start(agent, has_tapes=any(each.has_tapes for each in work))
         if not all(side.state(agent).failed_start for agent in agents):
             await warm_up_graders(cases, self._graders)
             for case in cases:
@@ -94,7 +115,7 @@ class Runner:
         async def take_work(is_first: bool) -> None:
             slots: _Slots = {}
             if is_first or (queue and await self._try_to_open(agent, slots, drained)):
-                while queue and not breaker.fault:
+                while queue and not breaker.opened_by:
                     await self._do(queue.popleft(), slots)
                 drained.cancel()
                 for key, slot in slots.items():
@@ -120,31 +141,49 @@ class Runner:
         return slot
 
     async def _do(self, work: Work, slots: _Slots, skipped: Run | None = None) -> None:
+        done = 0
+        while done < len(work.cases):
+            session = Session(work.index, work.session_suffix)
+            try:
+                # A session that starts again repeats its earlier cases only for their state.
+                for place, case in enumerate(work.cases):
+                    gateway = self._side.state(self._side.agent_of(case.suite)).gateway
+                    async with gateway.turn() if gateway else nullcontext():
+                        trial, tape = await self._trial(case, work, session, slots, skipped)
+                    if place == done:
+                        done += 1
+                        self._finished(case, trial, tape)
+            except RunAgain as again:
+                replays, suffix = work.replays and not again.live, f"{work.session_suffix}-again"
+                work = replace(work, replays=replays, session_suffix=suffix)
+
+    async def _trial(
+        self, case: TrackedCase, work: Work, session: Session, slots: _Slots, skipped: Run | None
+    ) -> tuple[Trial, bytes | None]:
         side = self._side
-        session = Session(work.index, work.session_suffix)
-        for case in work.cases:
-            prepared, agent = case.prepared, side.agent_of(case.suite)
-            state, context, answers = side.state(agent), session.context(case), Answers()
-            deadline = Deadline(self._cancellation, prepared.case.cancellation)
-            run = skipped or state.failed_start
-            if not run and deadline.cancelled:
-                run = Run(fault=deadline.fault, ran=False)
-            if not run:
-                slot = self._slot(agent, slots)
-                run = await execute(prepared, side, agent, slot, context, deadline, answers)
-                if run.ran:
-                    state.breaker.note(_raised(run.fault) if run.fault else None)
-            grading = Grading(
-                prepared.case, run, context, self._graders, answers, side.name, side.resources
-            )
-            trial = await grade(case.suite, prepared, grading, deadline, work.index)
-            if any(not each.is_set() for each in context.abandoned) and agent.address() is None:
-                trial = replace(trial, run=replace(trial.run, cleanup_pending=True))
-            self._finished(case, session.add(case, run, trial), None)
-
-
-def _raised(fault: Fault) -> Ungraded:
-    return Ungraded(fault.message, fault.cause, evidence=fault.evidence, lasting=fault.lasting)
+        prepared, agent = case.prepared, side.agent_of(case.suite)
+        state, context, answers = side.state(agent), session.context(case), Answers()
+        context.tap = taping = Taping(side, case, work.replays)
+        deadline = Deadline(self._cancellation, prepared.case.cancellation)
+        run = skipped or state.failed_start
+        if not run and deadline.cancelled:
+            run = Run(fault=deadline.fault, ran=False)
+        if not run and state.missing_secrets and not (work.replays and case.tape):
+            run = Run(fault=next(iter(state.missing_secrets.values())), ran=False)
+        if not run:
+            slot = self._slot(agent, slots)
+            run = await execute(prepared, side, agent, slot, context, deadline, answers, taping)
+            state.saw_model_call |= bool(run.model_calls)
+        grading = Grading(
+            prepared.case, run, context, self._graders, answers, side.name, side.resources
+        )
+        trial = await grade(case.suite, prepared, grading, deadline, work.index)
+        # A replay says nothing of whether the provider is up.
+        if run.ran and not (run.replay and run.replay.whole and state.breaker.opened_by):
+            state.breaker.note(run.fault or (run.outage if trial.outcome == "ungraded" else None))
+        if any(not each.is_set() for each in context.abandoned) and agent.address() is None:
+            trial = replace(trial, run=replace(trial.run, cleanup_pending=True))
+        return taping.finish(session.add(case, run, trial))
 
 
 async def warm_up_graders(cases: Sequence[TrackedCase], graders: Resources) -> None:

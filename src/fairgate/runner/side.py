@@ -4,22 +4,29 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
 from fairgate.agents.base import Agent, LoadFailure, Slot
+from fairgate.agents.chat import ChatAgent
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.faults.breaker import Breaker
-from fairgate.model.errors import Ungraded
+from fairgate.faults.rules import from_build
+from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import SideName
 from fairgate.model.run import Run
-from fairgate.process.children import Child, describe_exit, last_words, not_runnable
+from fairgate.process.children import Child, describe_exit, last_words, pip_log, with_container_hint
 from fairgate.resources import Resources
+
+if TYPE_CHECKING:
+    from fairgate.gateway.service import Gateway
 
 _SECONDS_TO_STOP = 2.0
 _NOT_FOUND = 127
+_MOST_NOTES = 12
 
 
 def agent_breaker() -> Breaker:
@@ -33,6 +40,10 @@ class AgentState:
     breaker: Breaker = field(default_factory=agent_breaker)
     failed_start: Run | None = None
     """The run of every case, once the agent has failed to start at all."""
+    gateway: "Gateway | None" = None
+    missing_secrets: dict[str, Fault] = field(default_factory=dict)
+    """It was started without these, to replay what it can."""
+    saw_model_call: bool = False
 
 
 class Side:
@@ -44,6 +55,9 @@ class Side:
         """`agents` stand in for the suites' own, by the suites' names."""
         self.name: SideName = name
         self.resources = resources
+        self.started = time.time()
+        self.notes: list[str] = []
+        """For the report."""
         self._agents = agents or {}
         self._states: defaultdict[int, AgentState] = defaultdict(AgentState)
         self._built: set[str] = set()
@@ -56,27 +70,66 @@ class Side:
     def state(self, agent: Agent) -> AgentState:
         return self._states[id(agent)]
 
-    async def start(self, agent: Agent) -> None:
+    def note(self, text: str, about: str | None = None) -> None:
+        """Each thing is said once."""
+        if len(self.notes) < _MOST_NOTES and not any(
+            (about or text) in note for note in self.notes
+        ):
+            self.notes.append(text)
+
+    def tapes(self, agent: Agent) -> bool:
+        """Whether the agent's own model calls are recorded and replayed."""
+        if gateway := self.state(agent).gateway:
+            return not gateway.leads_to_own_server
+        return bool(agent.gateway) and not agent.serve
+
+    async def start(self, agent: Agent, *, has_tapes: bool = False) -> None:
         """The first slot starts alone, so that its failure can only be the agent's."""
         state = self.state(agent)
         if state.idle or state.failed_start:
             return
         try:
             for name in agent.secrets:
-                self.resources.require(name)
+                try:
+                    self.resources.require(name)
+                except Ungraded as missing:
+                    if not (has_tapes and agent.gateway and self.resources.replay):
+                        raise
+                    state.missing_secrets[name] = missing.fault
             await self.build(agent)
+            self._start_gateway(agent)
             await self._serve(agent)
-            slot = agent.open_slot(self.resources)
+            slot = self.take_slot(agent)
             await slot.prepare()
             state.idle.append(slot)
         except Ungraded as error:
             state.failed_start = Run(fault=error.fault, ran=False)
         except LoadFailure as failure:
             state.failed_start = Run(status="error", error=str(failure), ran=False)
+        if state.failed_start:
+            outage = state.gateway and state.gateway.outage_while_loading
+            if fault := next(iter(state.missing_secrets.values()), outage):
+                state.failed_start = Run(fault=fault, ran=False)
+
+    def _start_gateway(self, agent: Agent) -> None:
+        # A chat agent's requests are fairgate's own, and reach the tape without a server.
+        if not agent.gateway or isinstance(agent, ChatAgent):
+            return
+        from fairgate.gateway.service import Gateway
+
+        state = self.state(agent)
+        missing = next(iter(state.missing_secrets.values()), None)
+        # Agents that share a server share the gateway that it was pointed at.
+        key = (Gateway, str(agent.gateway), str(agent.serve or (agent.kind, agent.secrets)))
+        state.gateway = self.resources.shared(key, partial(Gateway, agent, self.resources, missing))
+
+    def _resources_of(self, agent: Agent) -> Resources:
+        gateway = self.state(agent).gateway
+        return gateway.resources if gateway else self.resources
 
     def take_slot(self, agent: Agent) -> Slot:
         idle = self.state(agent).idle
-        return idle.pop(0) if idle else agent.open_slot(self.resources)
+        return idle.pop(0) if idle else agent.open_slot(self._resources_of(agent))
 
     def give_back(self, agent_id: int, slot: Slot) -> None:
         self._states[agent_id].idle.append(slot)
@@ -88,27 +141,32 @@ class Side:
         self._servers.clear()
         self._failures.clear()
 
-    def server_trouble(self, agent: Agent) -> str:
-        """What to add to a fault of an agent whose server has died."""
+    def with_server_trouble(self, agent: Agent, fault: Fault) -> Fault:
+        """The fault, with the end of the agent's server if that has died."""
         server = self._servers.get(str(agent.serve))
         if not server or not server.exit_code:
-            return ""
+            return fault
         said = last_words(server.log.peek(), self.resources)
-        return f"\n`serve` {describe_exit(server.exit_code)}{said}"
+        return replace(
+            fault,
+            message=f"{fault.message}\n`serve` {describe_exit(server.exit_code)}{said}",
+            evidence="own_server" if fault.evidence == "network" else fault.evidence,
+        )
 
     async def build(self, agent: Agent) -> None:
         """Raises `Ungraded`."""
         if not agent.build or not self._is_new(agent.build, self._built):
             return
-        child = self._start(agent.build)
-        try:
-            with anyio.move_on_after(agent.build_timeout):
-                await child.wait()
-        finally:
-            child.signal(signal.SIGKILL)
-        if child.exit_code != 0:
-            too_slow = f"took more than {agent.build_timeout:g} s"
-            raise self._failure("build", agent.build, child, too_slow)
+        with pip_log(self.resources) as (variables, read_pip_log):
+            child = _start(agent.build, self.resources, variables)
+            try:
+                with anyio.move_on_after(agent.build_timeout):
+                    await child.wait()
+            finally:
+                child.signal(signal.SIGKILL)
+            if child.exit_code != 0:
+                too_slow = f"took more than {agent.build_timeout:g} s"
+                raise self._failure("build", agent.build, child, too_slow, read_pip_log())
         self._built.add(str(agent.build))
 
     async def _serve(self, agent: Agent) -> None:
@@ -120,8 +178,10 @@ class Side:
         if await is_up(url, self.resources):
             # Its answers would be graded as this side's.
             raise Ungraded(f"something already answers at {url}, before `serve` ran", "build")
-        child = self._servers[str(agent.serve)] = self._start(agent.serve)
-        self.resources.shared((_Server, child.pid), partial(_Server, child))
+        resources, gateway = self._resources_of(agent), self.state(agent).gateway
+        variables = gateway.server_variables if gateway else {}
+        child = self._servers[str(agent.serve)] = _start(agent.serve, resources, variables)
+        resources.shared((_Server, child.pid), partial(_Server, child))
         started = time.monotonic()
         with anyio.move_on_after(agent.start_timeout):
             # An exit code of 0 may be a launcher that has left its server running.
@@ -137,23 +197,27 @@ class Side:
             raise failure
         return str(command) not in done
 
-    def _start(self, command: str | list[str]) -> Child:
-        if isinstance(command, str):
-            # The shell reads `${NAME}` itself, so that no value is ever parsed as a command.
-            self.resources.expand(command)
-            child = Child(["sh", "-ec", command.replace("$${", "${")], self.resources)
-        else:
-            child = Child(self.resources.expand(command), self.resources)
-        child.keeps_group = True
-        return child
-
-    def _failure(self, step: str, command: object, child: Child, otherwise: str) -> Ungraded:
+    def _failure(
+        self, step: str, command: object, child: Child, otherwise: str, pip_log: str = ""
+    ) -> Ungraded:
         ending = describe_exit(child.exit_code) if child.exit_code else otherwise
         message = f"`{step}` {ending}{last_words(child.log.peek(), self.resources)}"
-        not_found = child.exit_code == _NOT_FOUND
-        failure = not_runnable(message, self.resources) if not_found else Ungraded(message, "build")
+        if child.exit_code == _NOT_FOUND:
+            message = with_container_hint(message, self.resources)
+        folder = self.resources.folder
+        failure = from_build(child.exit_code, child.log.peek(), message, folder, pip_log)
         self._failures[str(command)] = failure
         return failure
+
+
+def _start(command: str | list[str], resources: Resources, variables: Mapping[str, str]) -> Child:
+    argv = replace(resources, environment={**resources.environment, **variables}).expand(command)
+    if isinstance(command, str):
+        # The shell reads `${NAME}` itself, so that no value is ever parsed as a command.
+        argv = ["sh", "-ec", command.replace("$${", "${")]
+    child = Child(argv, resources, variables=variables)
+    child.keeps_group = True
+    return child
 
 
 class _Server:

@@ -73,6 +73,10 @@ class Work:
     session_suffix: str = ""
     """Keeps its sessions apart from those of other work with the same index."""
 
+    @property
+    def has_tapes(self) -> bool:
+        return self.replays and any(case.tape for case in self.cases)
+
 
 def track(
     suites: Sequence[PreparedSuite], redactor: Redactor, commit: str | None
