@@ -28,7 +28,7 @@ class Answers:
         **options: Any,
     ) -> Reply:
         """Raises `Ungraded`."""
-        question = _question(model, messages, resources)
+        question = _question(model, messages, options, resources)
         if question in self.given:
             return Reply(self.given[question])
         reply = await ask(model, messages, context, resources, **options)
@@ -43,9 +43,9 @@ class Answers:
 
 
 def _question(
-    model: Model, messages: Sequence[Mapping[str, Any]], resources: Resources
+    model: Model, messages: Sequence[Mapping[str, Any]], options: object, resources: Resources
 ) -> str | None:
     """A function has no identity that outlasts the process, so its replies are not kept."""
     if not isinstance(model, Provider):
         return None
-    return fingerprint(resources.expand(model.identity()), messages)
+    return fingerprint(resources.expand([model.identity(), model.base_url]), messages, options)
