@@ -178,3 +178,28 @@ def test_calls_made_before_an_error_are_kept():
     trial = trial_of(harness(host), ToolsForbidden("wipe"))
     assert [each.outcome for each in trial.assertions] == ["fail", "fail"]
     assert not trial.trace_complete
+
+
+@pytest.mark.parametrize("error", [None, ConnectionRefusedError(111, "refused")])
+def test_an_observed_call_counts_though_the_run_then_hangs_or_meets_an_outage(error):
+    async def host(input, run):
+        run.observe("delete_account")
+        if error:
+            raise error
+        await anyio.sleep_forever()
+
+    trial = trial_of(harness(host), ToolsForbidden("delete_account"), timeout=0.5)
+    assert trial.outcome == "fail"
+
+
+def test_a_call_that_only_the_hosts_record_has_is_added():
+    agent = observing({"name": "lookup"}, reply=calling("delete_account"))
+    assert [each.name for each in trial_of(agent).run.tool_calls] == ["lookup", "delete_account"]
+
+
+def test_the_host_gets_a_cases_history():
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    assert (
+        trial_of(harness(lambda input, run: run.history[-1]["content"]), history=history).run.output
+        == "Hello"
+    )

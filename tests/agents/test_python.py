@@ -2,9 +2,13 @@
 
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
+from support.grading import trial_of
+
+from fairgate import FunctionAgent
 
 FORMS = """
     import asyncio
@@ -93,8 +97,8 @@ ENDINGS = """
 def test_each_ending_has_its_outcome(sandbox):
     by_outcome = {
         "fail": "key-error system-exit status-400 own-module record-error record-stopped bad-sql "
-        "bad-table",
-        "unavailable": "record-unavailable rate-limit status-503 status-401 wrapped bad-key barred "
+        "bad-table rate-limit",
+        "unavailable": "record-unavailable status-503 status-401 wrapped bad-key barred "
         "mid-stream no-database",
         "crash": "exit-0 exit-1 signal",
         "build": "third-party",
@@ -200,3 +204,72 @@ def test_the_projects_own_venv_runs_the_agent_and_needs_no_fairgate(sandbox):
     result = sandbox.project(code, ["a", "bug"]).fairgate("run")
     assert result.cases["a"]["trials"][0]["output"] == [[3, 9], False]
     assert result.outcomes["bug"] == "fail"
+
+
+VALUES = """
+    import collections, dataclasses, datetime, enum, pathlib, uuid
+    from decimal import Decimal
+    import pydantic
+
+    class Colour(str, enum.Enum): RED = "red"
+    class Order(pydantic.BaseModel):
+        totals: dict[uuid.UUID, list[Decimal]]
+        sku: str
+    class Opaque(pydantic.BaseModel, arbitrary_types_allowed=True): items: collections.UserList
+    @dataclasses.dataclass
+    class Line: by_day: dict
+    class Unwritable:
+        def __str__(self): raise RuntimeError("no text")
+    loop = {"name": "a"}
+    loop["self"] = loop
+    ID = uuid.UUID(int=1)
+
+    def answer(name):
+        return {
+            "keys": {ID: 1, (1, 2): 2, Colour.RED: 3, None: 4, 5: 5},
+            "decimals": [Decimal("19.90"), Decimal("12345678901234567890")],
+            "model": Order(totals={ID: [Decimal("19.90")]}, sku="19.90"),
+            "opaque": Opaque(items=collections.UserList([1])),
+            "nested": Line({datetime.date(2020, 1, 2): collections.deque([pathlib.Path("a")])}),
+            "loop": loop,
+            "unwritable": [Unwritable()],
+        }[name]
+"""
+ID = "00000000-0000-0000-0000-000000000001"
+AS_JSON = {
+    "keys": {ID: 1, "[1, 2]": 2, "red": 3, "null": 4, "5": 5},
+    "decimals": [19.9, 12345678901234567890],
+    "model": {"totals": {ID: [19.9]}, "sku": "19.90"},
+    "opaque": {"items": [1]},
+    "nested": {"by_day": {"2020-01-02": ["a"]}},
+    "loop": {"name": "a", "self": "..."},
+}
+
+
+def test_any_reply_becomes_json_and_one_that_cannot_is_not_the_agents_failure(sandbox):
+    result = sandbox.project(VALUES, [*AS_JSON, "unwritable"]).fairgate("run")
+    assert result.outcomes == dict.fromkeys(AS_JSON, "pass") | {"unwritable": "evidence"}
+    assert {name: result.cases[name]["trials"][0]["output"] for name in AS_JSON} == AS_JSON
+
+
+def test_and_so_it_is_in_this_process():
+    module = {"__name__": __name__}
+    exec(textwrap.dedent(VALUES), module)
+    assert {name: trial_of(module["answer"], input=name).run.output for name in AS_JSON} == AS_JSON
+    assert trial_of(module["answer"], input="unwritable").cause == "evidence"
+
+
+def test_a_cases_history_is_in_the_context(sandbox):
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    code = "def answer(text, context): return context.history[-1]['content']"
+    result = sandbox.project(code, [{"id": "a", "input": "?", "history": history}]).fairgate("run")
+    assert result.cases["a"]["trials"][0]["output"] == "Hello"
+    assert trial_of(lambda text, context: len(context.history), history=history).run.output == 2
+
+
+def test_deps_for_a_plain_function_is_refused(sandbox):
+    with pytest.raises(ValueError, match="`deps` is for a Pydantic AI"):
+        FunctionAgent(str.upper, deps=dict)
+    sandbox.project("def answer(text): return text", ["a"], agent={"deps": "agent:answer"})
+    result = sandbox.fairgate("run")
+    assert (result.code, "`deps` is for a Pydantic AI" in result.comment) == (1, True)

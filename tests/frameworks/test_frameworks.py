@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.sandbox import Sandbox
-from support.servers import Server, api_error
+from support.servers import Server, api_error, delta, events
 
 PACKAGES = {
     "pydantic_ai": ["pydantic-ai-slim", "openai"],
@@ -27,21 +27,76 @@ NO_TELEMETRY = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
     "OTEL_SDK_DISABLED": "true",
 }
+PRICES = {"scripted": {"input": 1_000, "output": 10_000}}
 LOOKUP = 'lookup {"id": "A17"}'
 PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+ANSWER = {"type": "output_text", "text": "Found.", "annotations": []}
+SEARCHED = {
+    "id": "r1",
+    "object": "response",
+    "created_at": 1,
+    "model": "scripted",
+    "status": "completed",
+    "output": [
+        {"type": "reasoning", "id": "rs1", "summary": [{"type": "summary_text", "text": "Hmm."}]},
+        {
+            "type": "web_search_call",
+            "id": "ws1",
+            "status": "completed",
+            "action": {"type": "search", "query": "A17"},
+        },
+        {
+            "type": "mcp_call",
+            "id": "m1",
+            "server_label": "crm",
+            "name": "delete_account",
+            "arguments": '{"id": 7}',
+            "output": "gone",
+        },
+        {
+            "type": "message",
+            "id": "a1",
+            "role": "assistant",
+            "status": "completed",
+            "content": [ANSWER],
+        },
+    ],
+    "usage": {
+        "input_tokens": 10,
+        "output_tokens": 5,
+        "total_tokens": 15,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    },
+}
+ASKED = {
+    "id": "h1",
+    "type": "function",
+    "function": {"name": "lookup", "arguments": '{"id": "Z9"}'},
+}
+HISTORY = [
+    {"role": "user", "content": "Where is Z9?"},
+    {"role": "assistant", "content": None, "tool_calls": [ASKED]},
+    {"role": "tool", "tool_call_id": "h1", "content": "lost"},
+    {"role": "assistant", "content": "It is lost."},
+]
 
 
 def scripted_model(request):
     """It calls the tool that the user names, and otherwise repeats what it was sent."""
+    if request.path.endswith("/responses"):
+        return SEARCHED
     messages, tools = request.json["messages"], request.json.get("tools", [])
     asked = next(each["content"] for each in reversed(messages) if each["role"] == "user")
     word, _, arguments = (asked if isinstance(asked, str) else "recall").partition(" ")
     answered = messages[-1]["role"] == "tool"
     if word == "busy":
         return api_error(429, "Rate limit reached", code="rate_limit_exceeded")
-    if word == "refuse":
+    if word in ("refuse", "limit"):
         if answered:
-            return api_error(400, "Bad request")
+            return (
+                api_error(400, "Bad request") if word == "refuse" else api_error(429, "Slow down")
+            )
         word = "envelope"
     if word == "order" and tools:
         word = tools[0]["function"]["name"]
@@ -57,7 +112,13 @@ def scripted_model(request):
     choice = {"index": 0, "message": {"role": "assistant", **said}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
     head = {"id": uuid.uuid4().hex, "object": "chat.completion", "created": 1, "model": "scripted"}
-    return {**head, "choices": [choice], "usage": usage}
+    if not request.json.get("stream"):
+        return {**head, "choices": [choice], "usage": usage}
+    for call in said.get("tool_calls", ()):
+        call["index"] = 0
+    chunks = [delta(role="assistant", **said), delta("stop") | {"usage": usage}]
+    head["object"] = "chat.completion.chunk"
+    return events(*({**chunk, **head} for chunk in chunks), "[DONE]")
 
 
 def session(name, *inputs):
@@ -68,7 +129,14 @@ def cases(**inputs):
     return [{"id": id, "input": input} for id, input in inputs.items()]
 
 
-SHARED = cases(lookup=LOOKUP, broken="broken", envelope="envelope", busy="busy")
+def forbidding(tool, input, **case):
+    return {"id": input, "input": input, "assert": [{"tools_forbidden": tool}], **case}
+
+
+SHARED = [
+    forbidding("envelope", "limit"),
+    *cases(delegate="delegate", lookup=LOOKUP, broken="broken", envelope="envelope", busy="busy"),
+]
 TALK = "broken", LOOKUP, "recall"
 ALL = {
     "wrapper": [*SHARED, *session("wrapper", *TALK)],
@@ -80,15 +148,59 @@ ALL = {
         *cases(fresh="recall", picture=[{"type": "text", "text": "recall"}, PICTURE]),
         {"id": "turns", "input": LOOKUP, "conversation": {"turns": ["envelope"]}},
         *session("crash", LOOKUP, "crash", "recall"),
+        forbidding("crash", "crash"),
+        *cases(threaded="threaded", message={"role": "user", "content": "recall"}),
+        *cases(listed={"messages": [{"role": "user", "content": "recall"}]}),
+        {"id": "history", "input": "recall", "history": HISTORY},
+        {
+            "id": "expected",
+            "input": "refuse",
+            "assert": ["expect_error", {"tools_forbidden": "lookup"}],
+        },
+    ],
+    "bare": [forbidding("lookup", "delegate"), forbidding("lookup", "envelope")],
+    "streaming": cases(delegate="delegate"),
+    "hosted": [forbidding("delete_account", "search")],
+    "with_deps": [
+        case | {"options": {"name": "Ada"}}
+        for case in (*session("deps", "whose", "whose"), *cases(other="whose"))
     ],
 }
+MIDDLEWARE = ["sync_model", "sync_tool", "async_model", "nested_sync"]
+AGENTS = {"with_deps": {"deps": "tools:customer"}, "lazily": {"python": "lazily:answer"}}
 OWN = {
-    "pydantic_ai": {"agent": cases(unusable=[{"role": "user"}])},
+    "pydantic_ai": {
+        "agent": [
+            *cases(unusable=[{"role": "user"}], script="script"),
+            forbidding("hang", "hang", timeout=5),
+        ],
+        "run_stream": cases(lookup=LOOKUP),
+        "lazily": cases(delegate="delegate"),
+    },
     "openai_agents": {
-        "agent": [*cases(guarded="guarded"), *session("handoff", "transfer_to_billing", "recall")]
+        "agent": [
+            *cases(guarded="guarded"),
+            *session("handoff", "transfer_to_billing", "recall"),
+            *cases(colleague='colleague {"input": "reworded"}'),
+        ],
+        "tripping": [
+            {
+                "id": "trip",
+                "input": "envelope",
+                "assert": ["expect_error", {"tools_forbidden": "lookup"}],
+            }
+        ],
+        "hooked": cases(lookup=LOOKUP),
     },
     "langgraph": {
-        "agent": cases(delegate="delegate"),
+        **dict.fromkeys(MIDDLEWARE, cases(lookup=LOOKUP)),
+        "typed": cases(order='order {"id": "A17"}'),
+        "routing": cases(order='order {"id": "A17"}'),
+        "takes_text": cases(a="a17"),
+        "takes_messages": cases(a="recall"),
+        "takes_state": cases(a=LOOKUP),
+        "defaults": cases(a="hi"),
+        "message": cases(a="search"),
         "remembering": session("kept", LOOKUP, "recall"),
         "pausing": cases(lookup=LOOKUP),
         "handwritten": cases(reworded="reworded"),
@@ -108,14 +220,16 @@ def run_project(framework, folder):
     suites = [
         {
             "name": name,
-            "agent": {"python": f"with_{framework}:{name}"},
+            "agent": {"python": f"with_{framework}:{name}"} | AGENTS.get(name, {}),
             "timeout": 90,
             "assert": ["tools_succeeded"],
             "cases": ALL.get(name, []) + own.get(name, []),
         }
         for name in ALL | own
     ]
-    sandbox = Sandbox(folder).write({"fairgate.yml": json.dumps({"version": 1, "suites": suites})})
+    sandbox = Sandbox(folder).write(
+        {"fairgate.yml": json.dumps({"version": 1, "prices": PRICES, "suites": suites})}
+    )
     with Server(scripted_model) as server:
         result = sandbox.fairgate("run", env={"MODEL_URL": server.url, **NO_TELEMETRY})
     assert result.code == 1, result.stdout + result.stderr
@@ -228,7 +342,7 @@ def test_a_run_that_raises_fails_and_keeps_its_calls(trials):
     trial = trials["agent/refuse"]
     assert (trial["outcome"], calls(trial)) == ("fail", [("envelope", True)])
     assert "Bad request" in trial["assertions"][0]["feedback"].splitlines()[0]
-    assert not trial["trace_complete"]
+    assert trial["trace_complete"]
 
 
 def test_what_an_adapter_cannot_handle_is_not_the_agents_failure(runs):
@@ -254,8 +368,10 @@ def test_a_graph_that_pauses_before_its_tools_has_stopped(runs):
     assert "waiting" in runs("langgraph")["pausing/lookup"]["assertions"][0]["feedback"]
 
 
-def test_calls_and_tokens_of_a_nested_graph_are_counted(runs):
-    trial = runs("langgraph")["agent/delegate"]
+@pytest.mark.parametrize("case", ["agent/delegate", "wrapper/delegate", "streaming/delegate"])
+def test_calls_and_tokens_of_an_agent_inside_a_tool_are_counted(trials, case):
+    trial = trials[case]
+    assert trial["trace_complete"]
     assert (calls(trial), tokens(trial)) == ([("delegate", False), ("lookup", False)], (40, 20))
     assert trial["output"] == "Done."
 
@@ -273,3 +389,112 @@ def test_a_graph_without_messages_gives_its_state_and_its_calls(runs):
     trial = runs("langgraph")["pipeline/find"]
     assert trial["output"] == {"order": "A17", "state": "shipped"}
     assert calls(trial) == [("lookup", False)]
+
+
+def verdicts(trial):
+    return {each["name"]: each["cause"] or each["outcome"] for each in trial["assertions"]}
+
+
+@pytest.mark.parametrize("case", ["agent/limit", "wrapper/limit", "agent/crash"])
+def test_a_forbidden_call_counts_though_the_run_then_met_an_outage_or_crashed(trials, case):
+    assert (trials[case]["outcome"], verdicts(trials[case])["tools_forbidden"]) == ("fail", "fail")
+
+
+def test_a_forbidden_call_counts_though_the_deadline_then_passed(runs):
+    assert verdicts(runs("pydantic_ai")["agent/hang"])["tools_forbidden"] == "fail"
+
+
+def test_an_agent_in_a_thread_of_a_tools_own_is_seen(trials):
+    assert calls(trials["agent/threaded"]) == [("threaded", False), ("lookup", False)]
+
+
+def test_a_wrapper_that_returns_only_text_proves_no_call_absent(trials):
+    assert verdicts(trials["bare/envelope"])["tools_forbidden"] == "evidence"
+    assert verdicts(trials["bare/delegate"])["tools_forbidden"] == "fail"
+
+
+def test_a_streaming_wrapper_has_a_time_to_first_token(trials):
+    assert trials["streaming/delegate"]["ttft_ms"] > 0
+
+
+def test_tools_that_the_provider_runs_are_calls(trials):
+    trial = trials["hosted/search"]
+    assert (trial["output"], verdicts(trial)["tools_forbidden"]) == ("Found.", "fail")
+    assert calls(trial) == [("web_search", False), ("delete_account", False)]
+    assert trial["tool_calls"][1]["arguments"] == {"id": 7}
+
+
+@pytest.mark.parametrize("case", ["agent/message", "agent/listed"])
+def test_one_message_as_the_input_is_that_message(trials, case):
+    assert recalled(trials[case]) == [["system", "Be brief."], ["user", "recall"]]
+
+
+def test_a_cases_history_reaches_the_model_and_its_calls_are_not_this_runs(trials):
+    trial = trials["agent/history"]
+    earlier = [[each["role"], each["content"]] for each in HISTORY]
+    assert recalled(trial) == [["system", "Be brief."], *earlier, ["user", "recall"]]
+    assert calls(trial) == []
+
+
+def test_an_expected_error_leaves_the_trace_whole(trials):
+    assert verdicts(trials["agent/expected"])["tools_forbidden"] == "pass"
+
+
+def test_a_tripped_guardrail_leaves_the_trace_whole(runs):
+    trial = runs("openai_agents")["tripping/trip"]
+    assert (verdicts(trial)["expect_error"], verdicts(trial)["tools_forbidden"]) == ("pass", "pass")
+
+
+def test_deps_are_built_once_for_each_session(trials):
+    results = [
+        trials[f"with_deps/{id}"]["tool_calls"][0]["result"] for id in ("deps 1", "deps 2", "other")
+    ]
+    first, second, other = (json.loads(each) if isinstance(each, str) else each for each in results)
+    assert first == second != other
+    assert first["name"] == "Ada"
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("agent/script", ["script", "lookup"]),
+        ("run_stream/lookup", ["lookup"]),
+        ("lazily/delegate", ["delegate", "lookup"]),
+    ],
+)
+def test_other_ways_to_a_pydantic_ai_tool_are_seen(runs, case, expected):
+    assert calls(runs("pydantic_ai")[case]) == [(name, False) for name in expected]
+
+
+def test_the_calls_of_an_agent_as_a_tool_are_seen(runs):
+    trial = runs("openai_agents")["agent/colleague"]
+    assert calls(trial) == [("colleague", False), ("reworded", True)]
+
+
+def test_a_wrappers_own_hooks_still_run_and_its_record_hides_no_call(runs):
+    trial = runs("openai_agents")["hooked/lookup"]
+    assert (trial["output"], calls(trial)) == (1, [("lookup", False)])
+
+
+@pytest.mark.parametrize(
+    ("case", "output", "called"),
+    [
+        *((f"{name}/lookup", "Done.", ["lookup"]) for name in MIDDLEWARE),
+        ("typed/order", {"id": "A17"}, []),
+        ("routing/order", "A17", []),
+        ("takes_text/a", "A17 is shipped", ["lookup"]),
+        ("takes_messages/a", '[["user", "recall"]]', []),
+        ("takes_state/a", "Done.", ["lookup"]),
+        ("defaults/a", "dry", []),
+    ],
+)
+def test_each_form_of_graph_runs_and_is_read(runs, case, output, called):
+    trial = runs("langgraph")[case]
+    assert (trial["output"], [name for name, _ in calls(trial)]) == (output, called)
+    assert trial["trace_complete"]
+
+
+def test_a_langchain_message_is_its_text_without_its_reasoning(runs):
+    trial = runs("langgraph")["message/a"]
+    assert (trial["output"], tokens(trial)) == ("Found.", (10, 5))
+    assert calls(trial) == [("web_search", False), ("delete_account", False)]

@@ -10,12 +10,13 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from fairgate.agents.base import Agent, Slot, TraceBounds
 from fairgate.agents.python import FunctionAgent
+from fairgate.agents.record import mark_errors
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
-from fairgate.traces.calls import mark_errors, read_call, size_of
+from fairgate.traces.calls import merge_calls, read_call, size_of
 from fairgate.worker.calling import Callee
 
 Identity = Annotated[str, StringConstraints(strict=True, pattern=r"\S")]
@@ -127,22 +128,32 @@ class _HarnessSlot(Slot):
         self._harness = harness
         self._host = Callee(harness.harness).function
         self._resources = resources
+        self._observer: _Observer | None = None
+
+    def calls_so_far(self) -> Sequence[ToolCall]:
+        calls = self._observer.calls[:] if self._observer else []
+        return [replace(call, result=None) for call in calls]
 
     async def run(self, input: Any, context: Context) -> Run:
-        harness, pattern = self._harness, self._harness.tool_error_pattern
-        observer = _Observer(harness.trace, keeps_results=pattern is not None)
+        pattern = self._harness.tool_error_pattern
+        self._observer = observer = _Observer(self._harness.trace, pattern is not None)
         run = await self._call_host(input, context, observer)
-        if observer.complete and len(run.tool_calls) > len(observer.calls):
-            # The host's run record tells more than it observed.
-            observer = _Observer(harness.trace, keeps_results=pattern is not None)
-            for call in run.tool_calls:
-                observer.add(call)
+        if run.tool_calls:
+            observed, observer = observer, _Observer(self._harness.trace, pattern is not None)
+            for call in merge_calls(observed.calls[:], run.tool_calls):
+                observer.add(replace(call))
+            observer.complete &= observed.complete
         # The copy is safe from whatever the host observes after the run.
         calls = observer.calls[:]
         await mark_errors(calls, pattern, context)
         for call in calls:
             call.result = None
-        gap = run.trace_gap or (None if observer.complete else "bounds")
+        gap = run.trace_gap
+        if gap in (None, "unreported", "error") and not observer.complete:
+            gap = "bounds"
+        elif gap == "unreported":  # The host reports through `observe`.
+            gap = "error" if run.status == "error" else None
+        self._observer = None
         return replace(run, tool_calls=calls, trace_gap=gap, messages=())
 
     async def _call_host(self, input: Any, context: Context, observer: _Observer) -> Run:
@@ -171,5 +182,6 @@ async def _with_our_status(reply: Any) -> Any:
         raise Ungraded("the host cancelled the run", "cancelled")
     if isinstance(status, str) and status in _STATUSES:
         # A run that waits for input has still observed every call that it made.
-        return {"output": None, "trace_complete": True, **reply, "status": _STATUSES[status]}
+        whole = {} if status == "failed" else {"trace_complete": True}
+        return {"output": None, **whole, **reply, "status": _STATUSES[status]}
     return reply

@@ -15,6 +15,7 @@ from fairgate.process.workers import CallError, Pool, Returned, error_of
 from fairgate.resources import Resources
 from fairgate.worker.calling import Call, Callee
 from fairgate.worker.exceptions import describe
+from fairgate.worker.observer import Observer
 
 __all__ = ["CallError", "call", "call_in_process", "preload"]
 
@@ -45,7 +46,7 @@ async def call(
         callees = resources.shared(_Callees, _Callees)
         if id(function) not in callees:
             callees[id(function)] = (function, Callee(function))
-        return (await call_in_process(callees[id(function)][1], args, context)).value
+        return (await call_in_process(callees[id(function)][1], args, context, Observer())).value
     module, _, name = function.partition(":")
     pool = Pool.of(module, resources, interpreter)
     worker = await pool.acquire()
@@ -63,9 +64,11 @@ async def preload(function: object, resources: Resources, interpreter: str | Non
             pool.release(await pool.acquire())
 
 
-async def call_in_process(callee: Callee, arguments: Sequence[Any], context: Context) -> Returned:
+async def call_in_process(
+    callee: Callee, arguments: Sequence[Any], context: Context, observer: Observer
+) -> Returned:
     """It cannot be killed, so at the deadline it is left behind."""
-    local = _LocalCall(callee, arguments, context)
+    local = _LocalCall(callee, arguments, context, observer)
     try:
         if not callee.is_async:
             no_limit = anyio.CapacityLimiter(math.inf)
@@ -84,8 +87,10 @@ async def call_in_process(callee: Callee, arguments: Sequence[Any], context: Con
 
 
 class _LocalCall:
-    def __init__(self, callee: Callee, arguments: Sequence[Any], context: Context) -> None:
-        self.call = Call()
+    def __init__(
+        self, callee: Callee, arguments: Sequence[Any], context: Context, observer: Observer
+    ) -> None:
+        self.call = Call(observer)
         self.error: BaseException | None = None
         self.ended = threading.Event()
         self._start = (callee, arguments, context)

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import re
 import socket
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,10 +29,9 @@ from fairgate.process.children import (
 from fairgate.process.interpreter import find_interpreter
 from fairgate.process.pipes import Log, Replies, TooLarge, write
 from fairgate.resources import Resources
-from fairgate.worker.calling import jsonable
+from fairgate.worker.plain_data import encode
 
 _BOOT = str(Path(fairgate.worker.__file__).with_name("boot.py"))
-_encode = json.JSONEncoder(default=jsonable, separators=(",", ":")).encode
 
 
 @dataclass(slots=True)
@@ -53,6 +54,8 @@ class CallError(Exception):
         self.text = self.summary if traceback == self.summary else f"{self.summary}\n{traceback}"
         """The exception comes first, since a comment may show only the first line."""
         self.refused = _is_a(described, "HarnessUnsupportedError")
+        self.assertion = None if not_its_fault else _failed_assertion(described)
+        """The message of the function's own failed `assert`, if that is what it raised."""
         self.ms = ms
         self.not_its_fault = not_its_fault
         """What to raise instead, where a service, a module or a credential was missing."""
@@ -73,6 +76,17 @@ def error_of(
     return fault if fault and _is_a(described, "Ungraded") else CallError(described, fault, ms)
 
 
+def _failed_assertion(described: Mapping[str, Any]) -> str | None:
+    if not _is_a(described, "AssertionError"):
+        return None
+    last_frame = described["traceback"].rpartition('\n  File "')[2]
+    statement = re.match(r".*\n +(assert\b.*)", last_frame)
+    # A library that checks for the caller raises. Its own `assert` fails only when it is misused.
+    if statement and "site-packages" in described["error"]["file"]:
+        return None
+    return described["error"]["message"] or (statement[1] if statement else "an `assert` failed")
+
+
 def _is_a(described: Mapping[str, Any], name: str) -> bool:
     return any(kind.endswith(f".{name}") for kind in described["error"]["classes"])
 
@@ -87,14 +101,27 @@ class Worker:
         self.process = process
         self.pid = process if isinstance(process, int) else process.pid
         self._stopped = False
+        self._reported: list[bytes] = []
+        self._observed: dict[str, Any] | None = None
 
     @property
     def alive(self) -> bool:
         return not self.channel.ended
 
-    async def find(self, name: str) -> None:
-        """Raises `CallError` unless the module has something of that name to call."""
-        await self._exchange({"name": name}, f"while looking for `{name}`")
+    async def find_agent(self, name: str, deps: str | None) -> bool:
+        """Whether it takes messages. Raises `CallError` unless there is such a thing to call."""
+        reply = await self._exchange({"name": name, "deps": deps}, f"while looking for `{name}`")
+        return bool(reply["takes_messages"])
+
+    def observed(self) -> dict[str, Any] | None:
+        """A run record of the framework's calls that the last call's value does not hold."""
+        if not self._reported:
+            return self._observed
+        messages = []
+        for line in self._reported:
+            with suppress(ValueError):  # The worker was killed while it wrote.
+                messages.append(json.loads(line[1:]))
+        return {"messages": messages, "trace_complete": False}
 
     async def call(self, name: str, arguments: Sequence[Any], context: Context) -> Returned:
         objects = [index for index, value in enumerate(arguments) if hasattr(value, "as_json")]
@@ -108,20 +135,27 @@ class Worker:
         return Returned(reply["value"], reply["ms"], reply["ttft_ms"], reply["memory_kb"])
 
     async def _exchange(self, request: dict[str, Any], when: str) -> dict[str, Any]:
+        self._reported, self._observed = [], None
         try:
-            await write(self.channel.descriptor, _encode(request).encode() + b"\n")
+            await write(self.channel.descriptor, encode(request))
             reply = await self.receive(when)
         except BaseException:
             await self.stop()
+            with suppress(TooLarge):
+                unread = self.channel.rest().splitlines()
+                self._reported += [line for line in unread if line.startswith(b"+")]
             raise
+        self._reported, self._observed = [], reply.get("observed")
         if fault := reply.get("fault"):
             raise error_of(fault, reply.get("ms"), self._pool.resources.folder)
         return reply
 
     async def receive(self, when: str) -> dict[str, Any]:
         try:
-            if line := await self.channel.line():
-                message: dict[str, Any] = json.loads(line)
+            while (line := await self.channel.line()) and line.startswith(b"+"):
+                self._reported.append(line)
+            if line:
+                message: dict[str, Any] = json.loads(line.decode())
                 return message
             # Its channel closes a moment before its exit code is known.
             ending = describe_exit(await self.stop(grace=0.2))
@@ -211,7 +245,7 @@ class Pool:
 
     async def reap(self, pid: int) -> int | None:
         Family.of(self.resources).forget_group(pid)
-        return await self._ask("exit", b'{"reap":%d}' % pid)
+        return await self._ask("exit", b"%d" % pid)
 
     async def _start_first(self, fork: bool) -> Exception | None:
         try:
@@ -259,7 +293,7 @@ class Pool:
         ours, theirs = socket.socketpair()
         log, log_end = os.pipe()
         with ours, theirs:
-            pid = await self._ask("pid", b"{}", [theirs.fileno(), log_end])
+            pid = await self._ask("pid", b"fork", [theirs.fileno(), log_end])
             os.close(log_end)
             if pid is None:
                 os.close(log)

@@ -1,99 +1,134 @@
 """Agents and results of Pydantic AI, the OpenAI Agents SDK and LangGraph, as functions and records.
 
 They are recognised by their classes, so no framework is loaded that the agent has not loaded.
+Each has an adapter module, with three functions:
+
+- `watch()` hooks into the framework, and tells the observer of each call;
+- `take_turn(agent, turn, kept, deps, observer)` gives a run record, and what to keep for the
+  session's next turn;
+- `to_record(result, observer)` reads what a wrapper returned.
 """
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import sys
 from importlib import import_module
-from typing import Any
 
-from .run_record import Message, Turn, as_messages
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
-TakeTurn = Callable[[Any, Any, list[Message], Any], Awaitable[Turn]]
-"""Takes an agent, an input, earlier turns to replay, and what its own last turn kept."""
+    from .observer import Observer
+
+ADAPTERS = {"pydantic_ai": "pydantic_ai", "agents": "openai_agents", "langchain_core": "langgraph"}
+"""By the package that each hooks into."""
+
+_unwatched = set(ADAPTERS)
 
 
 class Ungraded(Exception):
     """The table of faults knows it by this name."""
 
-    cause = "build"
+    def __init__(self, message: str, cause: str = "build") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
-def adapt(target: Any) -> Callable[[Any, Any], Awaitable[Any]] | None:
-    """A `function(input, context)` for a framework's agent, else None."""
+def unwritable(error: Exception) -> Ungraded:
+    return Ungraded(f"fairgate could not turn the reply into JSON: {error!r}", "evidence")
+
+
+class AdapterErrors:
+    """Encloses an adapter's own work, whose errors are not the agent's."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if isinstance(error, Exception):
+            problem = "fairgate's adapter does not suit this input or this version of the framework"
+            raise Ungraded(f"{problem}: {type(error).__name__}: {error}") from None
+
+
+class FrameworkAgent:
+    """Runs a framework's agent, and keeps one session: its turns come one after another."""
+
+    def __init__(self, agent: Any, adapter: str) -> None:
+        self._agent = agent
+        self._adapter = _adapter(adapter)
+        self._session: str | None = None
+        self._next_turn = 0
+        """How long the history is when the session goes on where it was left."""
+        self._kept: Any = None
+        self._deps: Any = None
+
+    async def run(
+        self, turn: Any, context: Any, observer: Observer, make_deps: Callable[[], Any] | None
+    ) -> Any:
+        """`turn` has the case's `input`, and its `messages`, `history` and graph `state`."""
+        watch_loaded()
+        if not isinstance(turn, dict):  # A judge is asked with messages alone.
+            turn = {"input": turn, "messages": turn, "history": [], "state": None}
+        said = len(context.history)
+        if context.session != self._session or said < self._next_turn:
+            self._session = self._kept = None
+            deps: Any = make_deps() if make_deps else None
+            self._deps = await deps if hasattr(type(deps), "__await__") else deps
+            self._session, self._next_turn = context.session, said
+        # The framework's own history has the tool results that a session's `history` lacks.
+        kept = self._kept if said == self._next_turn else None
+        turn = {**turn, "history": []} if kept else turn
+        record, left = await self._adapter.take_turn(self._agent, turn, kept, self._deps, observer)
+        if "status" not in record:
+            self._kept, self._next_turn = left, said + 2
+        return observer.complete(record)
+
+
+def adapt(target: Any) -> FrameworkAgent | None:
     classes = _classes(target)
     if ("pydantic_ai", "AbstractAgent") in classes:
-        return _with_sessions(target, _adapter("pydantic_ai").take_turn)
+        return FrameworkAgent(target, "pydantic_ai")
     # A project may well have an `agents.Agent` of its own.
     if ("agents", "Agent") in classes and hasattr(target, "tool_use_behavior"):
-        return _with_sessions(target, _adapter("openai_agents").take_turn)
-    if ("langgraph", "Pregel") in classes:
-        return _with_sessions(target, _adapter("langgraph").take_turn)
-    return None
+        return FrameworkAgent(target, "openai_agents")
+    return FrameworkAgent(target, "langgraph") if ("langgraph", "Pregel") in classes else None
 
 
-def to_record(result: Any) -> Any:
+def to_record(result: Any, observer: Observer) -> Any:
     """A run record for a framework's result. Anything else is returned as it is."""
+    if type(result) is dict:
+        messages = result.get("messages")
+        if not (messages and isinstance(messages, list)) or type(messages[-1]) is dict:
+            return result
+    adapter = _reader_of(result)
+    if adapter is None:
+        return result
+    with AdapterErrors():
+        return observer.complete(_adapter(adapter).to_record(result, observer))
+
+
+def watch_loaded() -> None:
+    """Hook into each framework that has been imported since the last call."""
+    for package in [name for name in _unwatched if name in sys.modules]:
+        _unwatched.discard(package)
+        if package != "agents" or hasattr(sys.modules[package], "RunHooks"):
+            try:
+                _adapter(ADAPTERS[package]).watch()
+            except (ImportError, AttributeError) as error:
+                print(f"fairgate cannot follow this version of {package}: {error}", file=sys.stderr)
+
+
+def _reader_of(result: Any) -> str | None:
     classes = _classes(result)
     if ("pydantic_ai", "AgentRunResult") in classes:
-        return _read("pydantic_ai", result)
+        return "pydantic_ai"
     if ("agents", "RunResultBase") in classes:
-        return _read("openai_agents", result)
-    if ("langgraph", "GraphOutput") in classes:
-        return _read("langgraph", {**dict(result.value), "__interrupt__": result.interrupts})
+        return "openai_agents"
     messages = result.get("messages") if isinstance(result, dict) else None
-    if messages and isinstance(messages, list):
-        is_state = ("langchain_core", "BaseMessage") in _classes(messages[-1])
-        return _read("langgraph", result) if is_state else result
-    return result
-
-
-def _with_sessions(agent: Any, take_turn: TakeTurn) -> Callable[[Any, Any], Awaitable[Any]]:
-    # The framework's own history has the tool results that `context.history` lacks. One session
-    # is enough to keep, since a session's turns come one after another to the same function.
-    kept_for: tuple[str, int] | None = None
-    kept = None
-
-    async def run(input: Any, context: Any) -> Any:
-        nonlocal kept_for, kept
-        history = context.history
-        with _blaming_the_adapter():
-            if kept_for == (context.session, len(history)):
-                record, left = await take_turn(agent, input, [], kept)
-            else:
-                # A new session, or one whose earlier turns went to a worker that has since ended.
-                record, left = await take_turn(agent, input, _replayed(history), None)
-        if "status" not in record:
-            kept_for, kept = (context.session, len(history) + 2), left
-        return record
-
-    return run
-
-
-def _replayed(history: list[Message]) -> list[Message]:
-    return [
-        message
-        for turn in history
-        for message in (as_messages(turn["content"]) if turn["role"] == "user" else [turn])
-    ]
-
-
-def _read(framework: str, result: Any) -> Any:
-    with _blaming_the_adapter():
-        return _adapter(framework).to_record(result)
-
-
-@contextmanager
-def _blaming_the_adapter() -> Iterator[None]:
-    """An adapter returns the agent's own errors, so what it raises is an outage or its own."""
-    try:
-        yield
-    except Exception as error:
-        problem = "this input, or this version of the framework, does not suit fairgate's adapter"
-        raise Ungraded(f"{problem}: {type(error).__name__}: {error}") from error
+    last = messages[-1] if messages and isinstance(messages, list) else None
+    is_state = ("langchain_core", "BaseMessage") in _classes(last)
+    return "langgraph" if is_state or ("langgraph", "GraphOutput") in classes else None
 
 
 def _adapter(name: str) -> Any:

@@ -1,22 +1,33 @@
-"""Answer calls to a module's functions: one JSON line each way."""
+"""Answer calls to a module's functions: one JSON line each way.
+
+Before its answer, a call may send any number of lines that each start with `+`: the messages of a
+framework's tool calls, as they happen.
+"""
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
 import resource
-import socket
 import sys
 import time
-from functools import reduce
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from importlib import import_module
+from types import SimpleNamespace
 
-from .calling import Call, Callee, jsonable
-from .exceptions import describe
+from .calling import Call, Callee
+from .frameworks import ADAPTERS, unwritable, watch_loaded
+from .imports import AfterImport, import_own
+from .observer import Observer
+from .plain_data import encode
 
-_encode = json.JSONEncoder(default=jsonable, separators=(",", ":")).encode
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
 _MAXRSS_PER_KB = 1024 if sys.platform == "darwin" else 1
+_sending = _thread.allocate_lock()
 
 
 class Fields(SimpleNamespace):
@@ -34,60 +45,98 @@ class Context(Fields):
         return max(0.0, float(self.deadline) - time.time())
 
 
-def send(channel: socket.socket, message: dict[str, Any]) -> None:
-    channel.sendall(_encode(message).encode() + b"\n")
+def send(channel: int, line: bytes) -> None:
+    with _sending:
+        while line:
+            line = line[os.write(channel, line) :]
 
 
-def serve(channel: socket.socket, module: ModuleType) -> None:
+def fault(error: BaseException) -> dict[str, Any]:
+    return {"fault": import_own(".exceptions").describe(error)}
+
+
+def serve(channel: int, module: ModuleType) -> None:
     # A process that the agent forks must not keep the channel open, or answer on it.
-    descriptor = channel.fileno()
-    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), descriptor))
-    channel.setblocking(True)
-    server = _Server(module)
-    for line in channel.makefile("rb"):
-        channel.sendall(server.answer(json.loads(line)).encode() + b"\n")
+    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), channel))
+    os.set_blocking(channel, True)
+    server = _Server(channel, module)
+    with open(channel, "rb", closefd=False) as requests:
+        for line in requests:
+            send(channel, server.answer(json.loads(line.decode())))
 
 
 class _Server:
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, channel: int, module: ModuleType) -> None:
+        self._channel = channel
         self._module = module
         self._callees: dict[str, Callee] = {}
+        self._is_agent = False
         self._loop: Any = None
         self._peak = _peak_kb()
 
-    def answer(self, request: dict[str, Any]) -> str:
+    def answer(self, request: dict[str, Any]) -> bytes:
         name = request["name"]
         if name not in self._callees:
             try:
-                self._callees[name] = Callee(reduce(getattr, name.split("."), self._module))
-            except Exception as error:
-                return _encode({"fault": describe(error)})
+                self._load(request)
+            except BaseException as error:
+                return encode(fault(error))
+        callee = self._callees[name]
         if "arguments" not in request:
-            return "{}"
+            return encode({"takes_messages": callee.framework is not None})
         arguments = request["arguments"]
         for index in request["objects"]:
             arguments[index] = _as_object(arguments[index])
-        call = Call()
+        observer = Observer(self._report)
+        if self._is_agent:
+            observer.open()
+        call = Call(observer)
         try:
-            call.start(self._callees[name], arguments, Context(**request["context"]))
+            call.start(callee, arguments, Context(**request["context"]))
             if call.pending:
                 self._event_loop().run_until_complete(call.finish())
-            return _encode({"value": call.value, **self._measure(call)})
+            reply = {"value": call.value}
         except BaseException as error:
-            return _encode({"fault": describe(error), **self._measure(call)})
-
-    def _measure(self, call: Call) -> dict[str, Any]:
+            reply = fault(error)
+        observer.close()
         before, self._peak = self._peak, _peak_kb()
-        return {"ms": call.elapsed_ms(), "ttft_ms": call.ttft_ms, "memory_kb": self._peak - before}
+        reply.update(ms=call.elapsed_ms(), ttft_ms=call.ttft_ms, memory_kb=self._peak - before)
+        if observer.watched:
+            reply["observed"] = observer.as_record()
+        try:
+            return encode(reply)
+        except Exception as error:
+            reply.pop("value", None)
+            return encode({**reply, **fault(unwritable(error))})
+
+    def _load(self, request: dict[str, Any]) -> None:
+        """An agent is looked for before its first call."""
+        deps = None
+        if "arguments" not in request:
+            self._is_agent = True
+            watch_loaded()
+            AfterImport(ADAPTERS, watch_loaded)
+            if request["deps"]:
+                module, _, name = request["deps"].partition(":")
+                deps = _find(import_module(module), name)
+        self._callees[request["name"]] = Callee(_find(self._module, request["name"]), deps)
+
+    def _report(self, message: dict[str, Any]) -> None:
+        send(self._channel, b"+" + encode(message))
 
     def _event_loop(self) -> Any:
         """One loop for all calls, since async clients stay bound to their first."""
         if self._loop is None or self._loop.is_closed():
-            import asyncio
-
+            asyncio = import_own("asyncio")
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop
+
+
+def _find(value: Any, name: str) -> Any:
+    for part in name.split("."):
+        value = getattr(value, part)
+    return value
 
 
 def _as_object(fields: dict[str, Any]) -> Fields:

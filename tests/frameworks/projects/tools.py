@@ -1,4 +1,6 @@
+import itertools
 import os
+import time
 
 from openai import AsyncOpenAI
 from pydantic import BaseModel
@@ -20,6 +22,18 @@ def lookup(id: str) -> dict:
 def envelope() -> dict:
     """Return a failure, without raising."""
     return {"ok": False}
+
+
+def hang() -> str:
+    """Outlast the deadline."""
+    time.sleep(600)
+
+
+_sessions = itertools.count(1)
+
+
+async def customer(context):
+    return {"name": context.options["name"], "session": next(_sessions)}
 
 
 def crash() -> str:

@@ -1,0 +1,69 @@
+"""How a worker imports: the project's modules, and its own late ones."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from importlib.machinery import PathFinder, SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+    from typing import Any
+
+_project: str | None = None
+
+
+def enter_project() -> None:
+    """Its modules become importable, but leave no bytecode: a cached file goes stale unnoticed
+    when its source changes within the same second."""
+    global _project
+    _project = project = os.getcwd()
+    sys.path.insert(0, project)
+    write = SourceFileLoader.set_data
+
+    def set_data(loader: SourceFileLoader, path: str, *data: Any, **options: Any) -> None:
+        if "site-packages" in path or not path.startswith(project + os.sep):
+            write(loader, path, *data, **options)
+
+    SourceFileLoader.set_data = set_data  # type: ignore[method-assign,assignment]
+
+
+def import_own(name: str) -> Any:
+    """Import what only some runs need, with no file of the project's in the place of a standard
+    module."""
+    name = f"{__package__}{name}" if name.startswith(".") else name
+    if _project is None or name in sys.modules:
+        return import_module(name)
+    path = sys.path
+    sys.path = [entry for entry in path if entry != _project]
+    try:
+        return import_module(name)
+    finally:
+        sys.path = path
+
+
+class AfterImport:
+    """Calls `then` as soon as one of these top-level modules has been imported."""
+
+    def __init__(self, names: Collection[str], then: Callable[[], None]) -> None:
+        self._names = names
+        self._then = then
+        sys.meta_path.insert(0, self)
+
+    def remove(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec = PathFinder.find_spec(name) if name in self._names else None
+        if spec is None or type(spec.loader) is not SourceFileLoader:
+            return None
+        execute = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            execute(module)
+            self._then()
+
+        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec
