@@ -22,6 +22,8 @@ inputs:
     description: head or base. With base, a pull request is held to the base branch's evals.
   comment:
     description: always, changes or never. By default, as the manifest says.
+  live:
+    description: true replays nothing and ignores `paths`. By default, only a scheduled or manual recording does.
 
 outputs:
   verdict:

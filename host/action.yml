@@ -21,6 +21,8 @@ inputs:
     description: head or base. With base, a pull request is held to the base branch's evals.
   comment:
     description: always, changes or never. By default, as the manifest says.
+  live:
+    description: true replays nothing and ignores `paths`. By default, only a scheduled or manual recording does.
 
 outputs:
   verdict:
@@ -65,5 +67,6 @@ runs:
         INPUT_RECORD_BRANCHES: ${{ inputs.record-branches }}
         INPUT_EVALS_FROM: ${{ inputs.evals-from }}
         INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_LIVE: ${{ inputs.live }}
       # With exec, a cancellation reaches fairgate. With -I, the checkout cannot shadow a module.
       run: exec "$FAIRGATE_GATE_PYTHON" -I -m fairgate action

@@ -19,7 +19,8 @@ jobs:
         with: {persist-credentials: false}
       - uses: OWNER/fairgate@main
       - uses: actions/upload-artifact@v7
-        # The report holds every input and output, so only runs that cannot comment upload it.
+        # It holds the inputs and outputs of each suite that lacks `details: none`, so only runs
+        # that cannot comment upload it.
         if: >-
           !cancelled() && (github.event.pull_request.head.repo.full_name != github.repository
           || github.event.pull_request.user.login == 'dependabot[bot]')

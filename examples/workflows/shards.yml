@@ -26,7 +26,9 @@ jobs:
       - uses: actions/upload-artifact@v7
         with:
           name: fairgate-shard-${{ matrix.shard }}
-          path: .fairgate/report.json
+          path: |
+            .fairgate/report.json
+            .fairgate/tapes/
           include-hidden-files: true
           overwrite: true
           retention-days: 7

@@ -112,6 +112,17 @@ def test_a_change_outside_paths_is_skipped_and_starts_no_comment(actions, github
     assert actions.origin.noted() == {first.sha}
 
 
+def test_a_scheduled_recording_is_live_and_so_ignores_paths(actions):
+    actions.run(actions.push(manifest_with("paths: ['*.py']")))
+    merged = actions.push(HARMLESS)
+    nightly = actions.trigger("schedule", merged.sha, merged.ref)
+    assert actions.run(nightly, live="false").outputs["verdict"] == "skipped"
+    assert actions.run(nightly).outputs["verdict"] == "pass"
+    assert merged.sha in actions.origin.noted()
+    pull = actions.pull_request({"notes.md": "Harmless"})
+    assert actions.run(pull, live="true").outputs["verdict"] == "pass"
+
+
 def test_comment_changes_waits_for_news_and_then_stays_true(actions, github):
     actions.push(manifest_with("comment: changes"))
     actions.run(actions.pull_request(HARMLESS))

@@ -65,7 +65,7 @@ def test_githubs_example_workflow_runs(event_from):
 
 def test_a_schedule_needs_nothing_from_its_event(event_from):
     event = event_from("schedule", {"schedule": "0 3 * * *"}, "refs/heads/trunk")
-    assert plan(event, Inputs()) == Recording("trunk")
+    assert plan(event, Inputs()) == Recording("trunk", live=True)
 
 
 def test_a_deleted_fork_and_long_commit_ids(event_from):

@@ -13,6 +13,7 @@ NAMES = [
     "RECORD-BRANCHES",
     "EVALS-FROM",
     "COMMENT",
+    "LIVE",
     "GITHUB-TOKEN",
 ]
 
@@ -44,6 +45,7 @@ def test_names_take_the_runners_hyphens_or_a_shells_underscores(joint):
     [
         ({"INPUT_MODE": "gate"}, "`mode` is 'gate': use auto, run, record, merge, publish"),
         ({"INPUT_COMMENT": "false"}, "`comment` is 'false': use always, changes, never"),
+        ({"INPUT_LIVE": "yes"}, "`live` is 'yes': use true, false"),
         ({"INPUT_EVALS-FROM": "main"}, "`evals-from` is 'main'"),
         *[({"INPUT_SHARD": text}, "I/N") for text in ["0/2", "3/2", "1", "1/0", "/2", "-1/2"]],
         ({"INPUT_REPORTS": "/a/report.json\n/b/report.json"}, "`reports` takes one glob"),

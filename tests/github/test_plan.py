@@ -40,8 +40,8 @@ def test_a_pull_request_is_reported_on_its_head_and_its_stale_base_is_not_used()
 
 @pytest.mark.parametrize("name", ["push", "workflow_dispatch"])
 def test_the_default_branch_is_recorded_and_others_are_gated(name):
-    assert planned(name) == Recording("main")
-    assert planned(name, mode="merge") == Recording("main")
+    assert planned(name) == Recording("main", live=name != "push")
+    assert planned(name, mode="merge") == planned(name)
     assert planned(name, mode="run") == Gate(Target(SHA), "main")
     assert planned(name, "refs/heads/topic") == Gate(Target(SHA), "main")
     assert planned(name, "refs/heads/topic", mode="record").surprising

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 CONTAINER = yaml.safe_load((ROOT / "action.yml").read_text())
 HOST = yaml.safe_load((ROOT / "host/action.yml").read_text())
 HOST_STEP = HOST["runs"]["steps"][-1]
-SAMPLES = {"mode": "run", "shard": "1/2", "evals-from": "base", "comment": "never"}
+SAMPLES = {"mode": "run", "shard": "1/2", "evals-from": "base", "comment": "never", "live": "true"}
 
 
 def variable_on_the_host(name):

@@ -178,6 +178,8 @@ class Gate:
 @dataclass(frozen=True, slots=True)
 class Recording:
     branch: str
+    live: bool = False
+    """No commit started it, so it is there to find what changed outside the repository."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,7 +253,7 @@ def _on_branch(event: Event, inputs: Inputs) -> Gate | Recording | Nothing:
         return Nothing("a tag is neither recorded nor gated when it is pushed")
     trusted = branch and (branch == default or _listed(branch, inputs.record_branches))
     if branch and trusted and inputs.mode in ("auto", "record", "merge"):
-        return Recording(branch)
+        return Recording(branch, live=event.name != "push")
     if inputs.mode == "record":
         reason = f"`{branch}` is not the default branch, and `record-branches` does not list it"
         return Nothing(reason, surprising=True)

@@ -38,6 +38,8 @@ class Inputs:
     evals_from: Literal["head", "base"] = "head"
     comment: CommentMode | None = None
     """Null leaves it to the manifest."""
+    live: bool | None = None
+    """Null leaves it to the event."""
 
 
 def read_token(environment: Mapping[str, str]) -> str | None:
@@ -68,6 +70,7 @@ def read_inputs(environment: Mapping[str, str]) -> Inputs:
         record_branches=tuple(re.findall(r"[^\s,]+", text("record-branches") or "")),
         evals_from=choice("evals-from", _SIDES) or "head",
         comment=choice("comment", _COMMENT_MODES),
+        live=live == "true" if (live := choice("live", ("true", "false"))) else None,
     )
     if inputs.shard and inputs.mode in ("merge", "publish"):
         raise UsageError(f"the input `shard` does not go with `mode: {inputs.mode}`")

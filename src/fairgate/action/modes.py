@@ -135,11 +135,13 @@ def _job(step: Step, chosen: Gate | Recording, inputs: Inputs) -> Job:
     environment = dict(step.environment)
     in_container = environment.get("FAIRGATE_CONTAINER") == "1"
     owner = isolation.owner_of(step.workspace) if in_container else None
+    is_live = isinstance(chosen, Recording) and chosen.live
     job = Job(
         folder=step.workspace,
         manifest=Path(inputs.manifest) if inputs.manifest else None,
         key=inputs.key,
         shard=inputs.shard,
+        live=is_live if inputs.live is None else inputs.live,
         remote=Remote(step.site.git_url, step.token),
         links=step.links,
         environment=environment | (isolation.login_of(owner, environment) if owner else {}),
