@@ -1,14 +1,10 @@
 """Which trials count as evidence when the two sides were not graded alike."""
 
 import pytest
-from support.results import ended, gate, graded, record, result, suite, trial
+from support.results import checks, ended, gate, record, result, suite, trial
 
 from fairgate.gate.aligning import align
 from fairgate.model.results import COMPLETED
-
-
-def checks(**letters):
-    return graded(*(result(name, letter) for name, letter in letters.items()))
 
 
 def compared(before, after):
@@ -32,7 +28,8 @@ def test_an_outage_here_is_no_pass_and_an_unshared_gap_hides_none():
 
 @pytest.mark.parametrize(("before", "after"), [({"a": "p"}, {}), ({}, {"a": "p"})])
 def test_cases_with_assertions_on_one_side_only_are_not_alike(before, after):
-    assert not compared([checks(**before)], [checks(**after)]).alike
+    concluded = gate(suite([checks(**after)]), base=record(suite([checks(**before)])))
+    assert concluded.suites[0].pass_rate_change is None
 
 
 def test_finishing_is_not_a_new_assertion():

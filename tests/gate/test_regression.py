@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import cycle
 
 import pytest
-from support.results import case, ended, gate, graded, play, record, result, suite, trial
+from support.results import case, checks, ended, gate, graded, play, record, result, suite, trial
 
 from fairgate.gate import PlannedRuns, next_trials, planned_runs
 from fairgate.gate.statistics import Tally, streak_chance, streak_needed
@@ -40,10 +40,6 @@ def among_steady(before, first, agent=again, **rules):
 
 def no_drop(concluded, position=0):
     return concluded.suites[position].requirements[-1]
-
-
-def checks(strict=(), **letters):
-    return graded(*(result(name, each, strict=name in strict) for name, each in letters.items()))
 
 
 def test_a_clean_run_costs_one_trial_of_each_case():
@@ -230,7 +226,8 @@ def test_an_assertion_made_required_keeps_its_history():
 
 def test_errors_on_the_base_still_count_when_the_assertions_change():
     before = [checks(a="p"), trial("x")] * 4
-    assert among_steady(before, [checks(a="f", b="p")])[0].verdict == "pass"
+    concluded, found = among_steady(before, [checks(a="f", b="p")])
+    assert (concluded.verdict, found.unsettled) == ("ungraded", "no_baseline")
 
 
 def test_an_error_here_counts_when_the_assertions_change():
@@ -298,12 +295,12 @@ def test_a_plain_drop_is_red_after_one_round():
     assert not any(each.blocking for each in concluded.suites[0].cases)
     change = concluded.suites[0].pass_rate_change
     assert (change.base, change.head) == (0.5, 0.25)
-    assert (change.low, change.high) == pytest.approx((-0.359, -0.141), abs=0.001)
+    assert (change.low, change.high) == pytest.approx((-0.365, -0.135), abs=0.001)
 
 
 @pytest.mark.parametrize(
     ("passing", "rounds", "verdict"),
-    [(43, 1, "pass"), (42, 4, "pass"), (41, 5, "fail"), (38, 3, "fail"), (34, 2, "fail")],
+    [(43, 1, "pass"), (42, 4, "ungraded"), (41, 5, "fail"), (38, 3, "fail"), (34, 2, "fail")],
 )
 def test_rounds_are_bought_while_a_drop_stays_plausible(passing, rounds, verdict):
     base, head = halves(passing)
@@ -457,7 +454,8 @@ def test_one_bad_session_is_one_piece_of_evidence():
     def talk(letters):
         return varying(*[case(str(i), letters, session="s") for i in range(30)])
 
-    assert play(talk("f"), base=record(talk(ALWAYS)), agent=saying("p")).verdict == "pass"
+    concluded = play(talk("f"), base=record(talk(ALWAYS)), agent=saying("p"))
+    assert no_drop(concluded).feedback == "the pass rate is lower, but not confirmed"
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """The statistics, against exact sums worked out another way."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 from math import comb, log
 
 import pytest
 
 from fairgate.gate.budget import Risk
+from fairgate.gate.control import BROKEN, DROPPED
 from fairgate.gate.statistics import (
     Table,
     Tally,
@@ -15,6 +16,7 @@ from fairgate.gate.statistics import (
     rate_change,
     streak_chance,
     streak_needed,
+    winnings,
 )
 
 
@@ -44,11 +46,23 @@ def test_the_default_baseline_can_show_one_broken_case_in_a_hundred_thousand():
     assert streak_needed(Tally(8, 8), Risk(0.01, 100_000, 1).per_case) == 28
 
 
+@pytest.mark.parametrize("control", [False, True])
 @pytest.mark.parametrize("sizes", [[50], [10, 40], [1, 2, 3, 4, 90]])
-def test_the_parts_of_the_budget_add_up_to_it(sizes):
-    budget = Risk(0.01, sum(sizes), len(sizes))
-    tests = sizes if len(sizes) == 1 else [*sizes, sum(sizes)]
-    assert budget.per_case * sum(sizes) + sum(map(budget.for_drop, tests)) == pytest.approx(0.01)
+def test_the_parts_of_the_budget_add_up_to_it(sizes, control):
+    risk = Risk(0.01, sum(sizes), len(sizes), control)
+    looks = sum(map(risk.for_look, sizes if len(sizes) == 1 else [*sizes, sum(sizes)]))
+    streaks = (risk.per_case + 3 * risk.per_assertion(3)) * sum(sizes)
+    assert looks == pytest.approx(risk.for_drop(sum(sizes)))
+    assert streaks + looks + control * 4 * risk.per_suspect(4) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("stakes", [BROKEN, DROPPED])
+def test_the_bet_is_fair_at_every_step(stakes):
+    assert winnings(0, 0, stakes) == pytest.approx(1)
+    for won, lost in product(range(12), repeat=2):
+        after = (winnings(won + 1, lost, stakes) + winnings(won, lost + 1, stakes)) / 2
+        assert after == pytest.approx(winnings(won, lost, stakes))
+    assert winnings(100_000, 0, stakes) > 1e100
 
 
 @pytest.mark.parametrize("table", [Table(4, 4, 0, 3), Table(3, 5, 1, 4), Table(0, 2, 2, 2)])

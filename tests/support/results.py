@@ -7,11 +7,21 @@ from fairgate.model.errors import Fault
 from fairgate.model.evals import Rules
 from fairgate.model.record import Baseline
 from fairgate.model.report import CaseResult, Report, SuiteResult
-from fairgate.model.results import COMPLETED, AssertionResult, Trial, deciding_assertion
+from fairgate.model.results import (
+    COMPLETED,
+    AssertionResult,
+    Control,
+    Pair,
+    Trial,
+    deciding_assertion,
+)
 from fairgate.model.run import Run
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 OUTCOMES = {"p": "pass", "f": "fail", "u": "ungraded"}
+NO_CONTROL = Control()
+EXCUSES = Control(runs=True, excuses=True)
+BLAMES_ONLY = Control(runs=True, reason="it might hold the change")
 
 
 def result(name, letter, *, score=None, required=True, strict=False):
@@ -47,15 +57,21 @@ def trial(letter):
     return ended("ungraded", cause, f"it was {cause}", ran=letter != "c")
 
 
+def checks(strict=(), run=None, **letters):
+    """A run that ended, with a required assertion for each keyword."""
+    results = [result(name, each, strict=name in strict) for name, each in letters.items()]
+    return graded(*results, **run or {})
+
+
 def case(id, trials, *, fingerprint=None, session=None):
     trials = [trial(each) if isinstance(each, str) else each for each in trials]
     return CaseResult(id, fingerprint or f"input of {id}", trials, session=session)
 
 
-def suite(*cases, name="suite", **rules):
+def suite(*cases, name="suite", control=NO_CONTROL, **rules):
     """A case is a `CaseResult`, or its trials, in which case its id is its position."""
     cases = [c if isinstance(c, CaseResult) else case(str(i), c) for i, c in enumerate(cases)]
-    return SuiteResult(name, cases, Rules(**rules))
+    return SuiteResult(name, cases, Rules(**rules), control=control)
 
 
 def report(*suites, commit="head", **fields):
@@ -67,15 +83,28 @@ def record(*suites, commit="base", now=NOW, ancestor=None, previous=None):
     return to_record(ran, now, ancestor=ancestor, previous=previous)
 
 
-def gate(*suites, base=None, **fields):
-    return conclude(report(**fields), suites, base and Baseline(base, 0))
+def gate(*suites, base=None, accepted=(), **fields):
+    return conclude(report(**fields), suites, base and Baseline(base, 0), accepted=accepted)
 
 
-def play(*suites, base, agent, **fields):
-    """Run what the gate asks for, as the engine does. `agent(case)` gives its next trial."""
-    while asked := next_trials(suites, base, fields.get("false_alarm", 0.01)):
-        for position, index, _ in asked:
+def play(*suites, base, agent, control=None, on_tape=None, accepted=(), **fields):
+    """Run what the gate asks for, as the engine does.
+
+    `agent(case)` gives a case's next trial, and `control(case)` the base commit's. `on_tape(case)`
+    gives the base's trial on the tape, beside which the pull request repeats its first.
+    """
+
+    def made(answer):
+        return trial(answer) if isinstance(answer, str) else answer
+
+    options = {"job": fields.get("job", "run"), "accepted": accepted, "today": NOW.date()}
+    while asked := next_trials(suites, base, fields.get("false_alarm", 0.01), **options):
+        for position, index, kind in asked:
             chosen = suites[position].cases[index]
-            answer = agent(chosen)
-            chosen.trials.append(trial(answer) if isinstance(answer, str) else answer)
-    return gate(*suites, base=base, **fields)
+            if kind == "trial":
+                chosen.trials.append(made(agent(chosen)))
+            elif kind == "pair":
+                chosen.pairs = [*chosen.pairs, Pair(made(control(chosen)), made(agent(chosen)))]
+            else:
+                chosen.pairs = [*chosen.pairs, Pair(on_tape(chosen), chosen.trials[0])]
+    return gate(*suites, base=base, accepted=accepted, **fields)

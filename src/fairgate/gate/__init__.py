@@ -1,8 +1,10 @@
 """Compare trials with a baseline, and decide. Pure: no I/O and no clock."""
 
-from fairgate.gate.aligning import compare
+from fairgate.gate.accepting import to_accept
+from fairgate.gate.aligning import compare, is_unchanged
 from fairgate.gate.budget import PlannedRuns, Request, planned_runs
 from fairgate.gate.recording import instability, to_record, why_not_recordable
+from fairgate.gate.spending import paid_for
 from fairgate.gate.verdict import conclude, next_trials
 
 __all__ = [
@@ -11,8 +13,11 @@ __all__ = [
     "compare",
     "conclude",
     "instability",
+    "is_unchanged",
     "next_trials",
+    "paid_for",
     "planned_runs",
+    "to_accept",
     "to_record",
     "why_not_recordable",
 ]

@@ -2,14 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from fairgate.gate.statistics import NO_TRIALS, Outcomes, Tally, mean, tally
-from fairgate.model.evals import Policy, Rules
-from fairgate.model.record import Record, RecordedCase, RecordedSuite
-from fairgate.model.report import CaseResult, Matchup, Report
-from fairgate.model.results import COMPLETED, CaseTrials, Outcome, SuiteTrials, Trial
+from fairgate.model.evals import Accepted, Policy, Rules
+from fairgate.model.record import Record, RecordedCase, RecordedSuite, RecordedTape
+from fairgate.model.report import CaseResult, Matchup, Replayed, Report
+from fairgate.model.results import (
+    COMPLETED,
+    CaseTrials,
+    Outcome,
+    Pair,
+    SuiteTrials,
+    Trial,
+    deciding_assertion,
+)
+from fairgate.model.run import Run
 
 Item = TypeVar("Item")
 Key = Callable[[Any], Hashable]
@@ -56,6 +65,10 @@ SAME_CASE: Sequence[Key] = (
 SAME_OR_EDITED_CASE: Sequence[Key] = (*SAME_CASE, lambda each: (each[0], each[1].id))
 
 
+def outcomes_of(trials: Iterable[Trial]) -> Outcomes:
+    return tuple([trial.outcome for trial in trials])
+
+
 def outcome_of(trials: Outcomes, policy: Policy = "regression") -> Outcome:
     """One failure decides a case. Under `strict`, so does one ungraded trial."""
     if "fail" in trials:
@@ -76,7 +89,24 @@ def completed_before(recorded: RecordedCase) -> Outcomes:
     for old in recorded.assertions:
         if old.fingerprint == COMPLETED:
             return old.trials
-    return ()
+    return tuple(["ungraded" if each == "ungraded" else "pass" for each in recorded.trials])
+
+
+def assertion_before(recorded: RecordedCase | None, fingerprint: str) -> Tally:
+    if recorded and fingerprint == COMPLETED:
+        return tally(completed_before(recorded))
+    for old in recorded.assertions if recorded else ():
+        if old.fingerprint == fingerprint:
+            return tally(old.trials)
+    return NO_TRIALS
+
+
+def outcome_by(trial: Trial, fingerprints: Collection[str] | None) -> Outcome:
+    """By these assertions alone. Null stands for all the required ones."""
+    if fingerprints is None:
+        return trial.outcome
+    found = [each.outcome for each in trial.assertions if each.fingerprint in fingerprints]
+    return _combined(found) if found else "ungraded"
 
 
 def required_here(trials: Sequence[Trial]) -> set[str] | None:
@@ -97,29 +127,65 @@ def required_before(recorded: RecordedCase) -> set[str] | None:
     return set(found) if finished else None
 
 
+def failed_assertions(trial: Trial) -> set[str]:
+    """The fingerprints of the required assertions that it failed."""
+    return {
+        each.fingerprint for each in trial.assertions if each.required and each.outcome == "fail"
+    }
+
+
+def models_of(run: Run) -> list[str]:
+    return sorted({call.model for call in run.model_calls if call.model})
+
+
+def is_unchanged(trial: Trial) -> bool:
+    """Whether it replayed whole and ended as recorded."""
+    replay = trial.run.replay
+    return bool(replay and replay.whole and replay.recorded_outcome == trial.outcome)
+
+
+def on_tape(pair: Pair) -> bool:
+    return bool(pair.base.run.replay or pair.head.run.replay)
+
+
 @dataclass(slots=True)
 class AlignedCase:
     case: CaseTrials
     position: tuple[int, int]
     """Its suite's index, and its own."""
-    outcomes: Outcomes
-    """Of each trial, by all of its required assertions."""
+    outcome: Outcome
+    trials: Sequence[Trial]
+    """As the policies see them: an accepted failure is advisory."""
+    live: Sequence[Trial]
+    """Those that are new samples: all but one that replayed the baseline's tape whole."""
     shared: Outcomes
-    """The same trials, by the required assertions that the baseline has graded too."""
+    """Of the live trials, by the required assertions that the baseline has graded too."""
     added: Outcomes
     """The same trials, by the other required assertions. Empty when there are none."""
+    pairs: Sequence[Pair] = ()
+    failed: bool = False
+    """A trial failed, and not only in what is accepted."""
     base: Tally = NO_TRIALS
     """The baseline's trials, by the shared assertions."""
+    before: Tally = NO_TRIALS
+    """The baseline's trials as they ended, even if the case was edited since."""
     recorded: RecordedCase | None = None
     """Null unless the baseline has a case with this fingerprint."""
     edited: bool = False
     """The case, or the set of its required assertions, differs from the baseline's."""
     incomplete: bool = False
     """A required assertion was graded in no trial, even if another one failed."""
-    alike: bool = True
-    """False when all that the two sides share is whether the agent finished."""
     stopped: bool = False
     """It or its session timed out, was cancelled or could not start: it is not run again."""
+    unanswered: bool = False
+    """One of the pull request's trials is ungraded, in a pair or by itself."""
+    replay: Replayed | None = None
+    accepted: Sequence[Accepted] = ()
+    """The entries in force for it."""
+
+    @property
+    def replayed(self) -> bool:
+        return len(self.live) < len(self.trials)
 
 
 @dataclass(slots=True)
@@ -128,25 +194,39 @@ class AlignedSuite:
     cases: list[AlignedCase]
     usable: bool
     """There is a baseline, and something passed in the part that these cases come from."""
+    accepted: Sequence[Accepted] = ()
+    """The entries in force for the suite as a whole."""
 
     @property
     def rules(self) -> Rules:
         return self.suite.rules
 
 
-def align(suites: Sequence[SuiteTrials], record: Record | None) -> list[AlignedSuite]:
+def align(
+    suites: Sequence[SuiteTrials], record: Record | None, accepted: Sequence[Accepted] = ()
+) -> list[AlignedSuite]:
     recorded = record.suites if record else ()
     passing = {each.name for each in recorded if any("pass" in case.trials for case in each.cases)}
     partners = iter(pair(named_cases(recorded), named_cases(suites), SAME_OR_EDITED_CASE))
+    entries: dict[tuple[str, str | None], list[Accepted]] = {}
+    for entry in accepted:
+        entries.setdefault((entry.suite, entry.case), []).append(entry)
     aligned = []
     for number, suite in enumerate(suites):
         own = [next(partners) for _ in suite.cases]
         origins = {partner[0] for partner in own if partner}
         cases = [
-            align_case(case, (number, index), partner[1] if partner else None)
+            align_case(
+                case,
+                (number, index),
+                partner[1] if partner else None,
+                suite.rules.policy,
+                entries.get((suite.name, case.id), ()),
+            )
             for index, (case, partner) in enumerate(zip(suite.cases, own, strict=True))
         ]
-        aligned.append(AlignedSuite(suite, cases, bool(passing & origins if origins else passing)))
+        usable = bool(passing & origins if origins else passing)
+        aligned.append(AlignedSuite(suite, cases, usable, entries.get((suite.name, None), ())))
     everything = [each for suite in aligned for each in suite.cases]
     if sessions := {each.case.session for each in everything if each.stopped} - {None}:
         for each in everything:
@@ -155,36 +235,88 @@ def align(suites: Sequence[SuiteTrials], record: Record | None) -> list[AlignedS
 
 
 def align_case(
-    case: CaseTrials, position: tuple[int, int], recorded: RecordedCase | None
+    case: CaseTrials,
+    position: tuple[int, int],
+    partner: RecordedCase | None,
+    policy: Policy = "regression",
+    accepted: Sequence[Accepted] = (),
 ) -> AlignedCase:
-    trials = case.trials
-    outcomes = tuple([trial.outcome for trial in trials])
-    aligned = AlignedCase(case, position, outcomes, outcomes, outcomes)
+    trials, pairs = case.trials, case.pairs
+    outcomes = outcomes_of(trials)
+    each = AlignedCase(case, position, outcome_of(outcomes, policy), trials, trials, (), (), pairs)
+    if accepted:
+        names, each.accepted = {entry.assertion for entry in accepted}, accepted
+        each.trials = each.live = [_without(trial, names) for trial in trials]
+        each.pairs = [Pair(_without(one.base, names), _without(one.head, names)) for one in pairs]
+        outcomes = outcomes_of(each.trials)
     missed: set[str] = set()
     if outcomes != ("pass",):
-        missed = _required_with(trials, "ungraded")
-        aligned.incomplete = bool(missed and missed - _required_with(trials, "pass", "fail"))
-        aligned.stopped = any(map(_cut_short, trials))
-    if not recorded or recorded.fingerprint != case.fingerprint:
-        aligned.edited = recorded is not None
-        return aligned
+        missed = _required_with(each.trials, "ungraded")
+        each.incomplete = bool(missed and missed - _required_with(each.trials, "pass", "fail"))
+        each.failed, each.stopped = "fail" in outcomes, any(map(_cut_short, trials))
+    each.unanswered = "ungraded" in outcomes or (
+        bool(pairs) and any(one.head.outcome == "ungraded" for one in pairs)
+    )
+    if partner:
+        each.before, each.edited = tally(partner.trials), partner.fingerprint != case.fingerprint
+        each.recorded = None if each.edited else partner
+    if trials and trials[0].run.replay:
+        tape = each.recorded.tape if each.recorded else None
+        each.replay = _against_tape(trials[0], tape)
+        # A tape from another run holds a draw that the baseline does not.
+        own = tape and tape.id == trials[0].tape and each.replay != "partly"
+        if own or each.replay == "worse":
+            each.live, outcomes = each.trials[1:], outcomes[1:]
+    each.shared = outcomes
+    if each.recorded:
+        _share_assertions(each, each.recorded, gaps=bool(missed))
+    if not each.base.trials:
+        each.added = outcomes
+    elif each.replay == "worse" and each.base.passes > 1:
+        # It is live because its taped trial passed, so that pass is no fair sample.
+        each.base = Tally(each.base.passes - 1, each.base.trials - 1)
+    return each
 
-    aligned.recorded, aligned.base, aligned.added = recorded, tally(recorded.trials), ()
-    required, before = required_here(trials), required_before(recorded)
+
+def _share_assertions(each: AlignedCase, recorded: RecordedCase, gaps: bool) -> None:
+    """Where the sides were not graded by the same assertions, go by those that both were."""
+    each.base = each.before
+    required, before = required_here(each.case.trials), required_before(recorded)
     if required is not None and before is not None:
-        aligned.edited = required != before
-        gaps = [old for old in recorded.assertions if old.required and "ungraded" in old.trials]
-        if aligned.edited or missed or gaps:
-            graded = _required_with(trials, "pass", "fail")
+        each.edited = required != before
+        gaps = gaps or any(old.required and "ungraded" in old.trials for old in recorded.assertions)
+        if each.edited or gaps or each.accepted:
+            graded = _required_with(each.trials, "pass", "fail")
             known = {old.fingerprint for old in recorded.assertions if tally(old.trials).trials}
             shared, added = graded & known, graded - known
-            aligned.base = tally(_recorded_outcomes(recorded, shared))
-            aligned.shared = _outcomes(trials, shared)
-            aligned.added = _outcomes(trials, added) if added else ()
-            aligned.alike = bool(shared) or not (required or before)
-    if not aligned.base.trials:
-        aligned.added = outcomes
-    return aligned
+            each.base = tally(_recorded_outcomes(recorded, shared))
+            each.shared = _outcomes(each.live, shared)
+            each.added = _outcomes(each.live, added) if added else ()
+
+
+def _without(trial: Trial, accepted: Collection[str | None]) -> Trial:
+    results = [
+        replace(each, required=False) if each.name in accepted else each
+        for each in trial.assertions
+    ]
+    if trial.outcome != "fail":
+        return replace(trial, assertions=results)
+    decisive = deciding_assertion(results)
+    return replace(trial, assertions=results, outcome=decisive.outcome if decisive else "pass")
+
+
+def _against_tape(trial: Trial, tape: RecordedTape | None) -> Replayed:
+    replay = trial.run.replay
+    if not replay or not replay.whole:
+        return "partly"
+    if not is_unchanged(trial):
+        return "better" if trial.outcome == "pass" else "worse"
+    both_failed = tape and tape.outcome == trial.outcome == "fail"
+    return (
+        "worse"
+        if tape and both_failed and failed_assertions(trial) - {*tape.failed}
+        else "unchanged"
+    )
 
 
 def _cut_short(trial: Trial) -> bool:

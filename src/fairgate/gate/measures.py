@@ -5,21 +5,23 @@ Averages cover what was graded, and are null when nothing was.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from statistics import median
+from typing import Literal
 
 from fairgate.gate.aligning import (
     AlignedCase,
     AlignedSuite,
     completed_before,
     outcome_of,
+    outcomes_of,
     raised,
     required_here,
 )
 from fairgate.gate.statistics import Outcomes, Table, Tables, mean, pass_hat_k, rate_change, tally
 from fairgate.model.record import RecordedCase
-from fairgate.model.report import CaseResult, Counts, Paired, Requirement, SuiteResult
-from fairgate.model.results import COMPLETED, Trial
+from fairgate.model.report import CaseResult, Counts, Paired, RateChange, Requirement, SuiteResult
+from fairgate.model.results import COMPLETED, Outcome, Trial
 from fairgate.model.run import total_usage
 
 _ROUNDING = 1e-9
@@ -46,12 +48,13 @@ def measured(
         under_min_graded=counts.graded < suite.rules.min_graded * len(cases) - _ROUNDING,
         graded_score=mean([case.score for case in cases]),
         assertion_scores=_assertion_scores(cases),
-        pass_hat_k=pass_hat_k([tally(each.outcomes[:depth]) for each in graded]),
+        pass_hat_k=pass_hat_k([tally(outcomes_of(each.case.trials[:depth])) for each in graded]),
         mean_turns=mean([run.turns for run in runs]),
         median_latency_ms=median(latencies) if latencies else None,
         usage=total_usage([trial.run.usage for trial in trials]),
         judge_usage=total_usage([trial.judge_usage for trial in trials]),
-        pass_rate_change=rate_change(tabulate([each for each in graded if each.alike], depth)),
+        pass_rate_change=_pass_rate_change(graded, depth),
+        pass_rate=pass_rate(aligned, planned),
         score_change=_means(_paired_scores(aligned, planned)[0]),
         latency_change=latency_change,
         tokens_change=tokens_change,
@@ -68,6 +71,23 @@ def tabulate(cases: Sequence[AlignedCase], depth: int | None) -> Tables:
         if base.trials and tally(here).trials:
             tables[Table(*base, *tally(here))] += count
     return tables
+
+
+def _pass_rate_change(graded: Sequence[AlignedCase], depth: int | None) -> RateChange | None:
+    """Over the cases that both sides grade alike, so that it agrees with their outcomes."""
+
+    def as_it_ended(each: AlignedCase) -> AlignedCase:
+        first = each.case.trials[0]
+        if each.replayed and first.run.replay and not tally(each.shared).trials:
+            taped = tally((first.run.replay.recorded_outcome,))
+            return replace(each, base=taped, shared=(first.outcome,))
+        if each.accepted:
+            live = each.case.trials[each.replayed :]
+            return replace(each, base=each.before, shared=outcomes_of(live))
+        return each
+
+    alike = [each for each in graded if each.recorded and not each.edited and not each.added]
+    return rate_change(tabulate([as_it_ended(each) for each in alike], depth))
 
 
 def case_score(trials: Sequence[Trial]) -> float | None:
@@ -145,9 +165,10 @@ def spending(trials: Sequence[Trial]) -> tuple[float | None, float | None, float
 def _spending_changes(cases: Sequence[AlignedCase]) -> list[Paired | None]:
     """The median time, and the tokens and cost of one trial of each case."""
     rows = [
-        ((old.latency_ms, old.tokens, old.cost), spending(each.case.trials))
+        (here if each.replay == "unchanged" and each.replayed else before, here)
         for each in cases
         if (old := each.recorded)
+        for before, here in [((old.latency_ms, old.tokens, old.cost), spending(each.case.trials))]
     ]
     changes = []
     totals: list[Callable[[Sequence[float]], float]] = [median, sum, sum]
@@ -170,12 +191,35 @@ def check_requirements(suite: AlignedSuite, planned: int | None) -> list[Require
         requirements.append(_min_pass_rate(suite, planned, rules.min_pass_rate))
     if rules.max_score_drop is not None:
         requirements.append(_max_score_drop(suite, planned, rules.max_score_drop))
+    if rules.max_token_increase is not None or rules.max_cost_increase is not None:
+        _, tokens, cost = _spending_changes(_graded(suite))
+        if rules.max_token_increase is not None:
+            requirements.append(
+                _max_increase("max_token_increase", tokens, rules.max_token_increase)
+            )
+        if rules.max_cost_increase is not None:
+            requirements.append(_max_increase("max_cost_increase", cost, rules.max_cost_increase))
     return requirements
 
 
+def _max_increase(
+    name: Literal["max_token_increase", "max_cost_increase"], change: Paired | None, most: float
+) -> Requirement:
+    measure = "cost" if name == "max_cost_increase" else "token count"
+    if not change:
+        return Requirement(name, "ungraded", f"no case has a {measure} both here and in a baseline")
+    if change.base:
+        went = f"changed by {100 * (change.head / change.base - 1):+.3g}%"
+    else:
+        went = "rose from nothing" if change.head else "is still nothing"
+    outcome: Outcome = "fail" if change.head > change.base * (1 + most + _ROUNDING) else "pass"
+    return Requirement(
+        name, outcome, f"the {measure} {went}; it may rise by {100 * most:g}% at most"
+    )
+
+
 def _graded(suite: AlignedSuite) -> list[AlignedCase]:
-    policy = suite.rules.policy
-    return [each for each in suite.cases if outcome_of(each.outcomes, policy) != "ungraded"]
+    return [each for each in suite.cases if each.outcome != "ungraded"]
 
 
 def _half_graded(trial: Trial) -> bool:
@@ -187,26 +231,31 @@ def _half_graded(trial: Trial) -> bool:
     return trial.outcome == "ungraded" and required_here([trial]) is not None
 
 
-def _min_pass_rate(suite: AlignedSuite, planned: int | None, least: float) -> Requirement:
-    def pass_rate(cases: Sequence[Outcomes]) -> float | None:
-        policy = suite.rules.policy
-        graded = [each for each in cases if outcome_of(each, policy) != "ungraded"]
-        if policy == "strict":
-            return mean(["fail" not in each for each in graded])
-        samples = [[one for one in each if one != "ungraded"][:planned] for each in graded]
-        return mean([sample.count("pass") / len(sample) for sample in samples])
+def pass_rate(suite: AlignedSuite, planned: int | None, at_best: bool = False) -> float | None:
+    def share(each: AlignedCase) -> float | None:
+        if each.outcome == "ungraded" and each.failed:
+            return None  # The base commit fails it too.
+        trials: Outcomes = tuple(
+            ["pass" if at_best and _half_graded(one) else one.outcome for one in each.case.trials]
+        )
+        if suite.rules.policy == "strict":
+            outcome = outcome_of(trials, "strict") if each.outcome == "ungraded" else each.outcome
+            return None if outcome == "ungraded" else outcome == "pass"
+        if each.replay == "unchanged" and each.replayed and each.before.trials and not each.edited:
+            return each.before.passes / each.before.trials  # One taped draw would stick.
+        return mean([one == "pass" for one in trials if one != "ungraded"][:planned])
 
-    rate = pass_rate([each.outcomes for each in suite.cases])
+    return mean(map(share, suite.cases))
+
+
+def _min_pass_rate(suite: AlignedSuite, planned: int | None, least: float) -> Requirement:
+    rate = pass_rate(suite, planned)
     if rate is None:
         return Requirement("min_pass_rate", "ungraded", "no case was graded")
     feedback = f"the pass rate is {100 * rate:.4g}%; at least {100 * least:.4g}% is required"
     if rate >= least - _ROUNDING:
         return Requirement("min_pass_rate", "pass", feedback)
-    at_best: list[Outcomes] = [
-        tuple(["pass" if _half_graded(trial) else trial.outcome for trial in each.case.trials])
-        for each in suite.cases
-    ]
-    if (pass_rate(at_best) or 0) >= least - _ROUNDING:
+    if (pass_rate(suite, planned, at_best=True) or 0) >= least - _ROUNDING:
         feedback += ", but the runs that a judge or scorer left ungraded could make that up"
         return Requirement("min_pass_rate", "ungraded", feedback)
     return Requirement("min_pass_rate", "fail", feedback)
@@ -222,9 +271,8 @@ def _max_score_drop(suite: AlignedSuite, planned: int | None, most: float) -> Re
         f"it may drop by {most:g} at most"
     )
     drop = change.base - change.head
-    policy = suite.rules.policy
     unscored = missing + sum(
-        outcome_of(each.outcomes, policy) == "ungraded" and any(map(_half_graded, each.case.trials))
+        each.outcome == "ungraded" and any(map(_half_graded, each.case.trials))
         for each in suite.cases
     )
     if drop * len(scores) / (len(scores) + unscored) > most + _ROUNDING:
@@ -251,6 +299,10 @@ def _paired_scores(
             if len(trials) > 1:
                 trials = [trial for trial in trials if trial.outcome != "ungraded"][:planned]
             before, after = _scores(each.recorded, trials)
+            if each.replayed and not each.live and not each.edited and each.recorded.tape:
+                # The baseline's mean differs from its taped trial by chance, and would each time.
+                before = each.recorded.tape.score
+                after = None if after is None else case_score(trials)
             if after is None:
                 missing += 1
             elif before is not None:

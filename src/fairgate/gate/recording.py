@@ -1,14 +1,29 @@
 """What a baseline keeps of a report, and what a series of baselines shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 from typing import Any
 
-from fairgate.gate.aligning import SAME_CASE, named_cases, outcome_of, pair, required_before
-from fairgate.gate.measures import spending
-from fairgate.gate.statistics import Outcomes, mean, tally
+from fairgate.gate.aligning import (
+    SAME_CASE,
+    AlignedCase,
+    AlignedSuite,
+    align,
+    assertion_before,
+    failed_assertions,
+    models_of,
+    named_cases,
+    outcome_by,
+    outcome_of,
+    outcomes_of,
+    pair,
+    required_before,
+)
+from fairgate.gate.budget import TRIES, Request, RunBudget, keeps_window, window_size
+from fairgate.gate.measures import case_score, spending
+from fairgate.gate.statistics import Tally, mean, tally
 from fairgate.model.evals import Rules
 from fairgate.model.record import (
     RECORD_FORMAT,
@@ -18,12 +33,20 @@ from fairgate.model.record import (
     RecordedAssertion,
     RecordedCase,
     RecordedSuite,
+    RecordedTape,
     TrendPoint,
     Unstable,
     to_letters,
 )
-from fairgate.model.report import CaseResult, Report
-from fairgate.model.results import COMPLETED, AssertionResult, Trial
+from fairgate.model.report import Report
+from fairgate.model.results import (
+    COMPLETED,
+    AssertionResult,
+    CaseTrials,
+    Outcome,
+    SuiteTrials,
+    Trial,
+)
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text, shorten
 
@@ -47,11 +70,60 @@ def why_not_recordable(report: Report) -> str | None:
             reason = f": {own[0].message}" if own[0].message else ""
             return f"the agent of suite `{suite.name}` never loaded{reason}"
     if all(
-        outcome_of(_outcomes(case), suite.rules.policy) == "ungraded"
+        outcome_of(outcomes_of(case.trials), suite.rules.policy) == "ungraded"
         for suite, case in report.cases()
     ):
         return "nothing was graded"
     return None
+
+
+def top_ups(suites: Sequence[AlignedSuite]) -> list[Request]:
+    """The trials that a recording still needs, after its first round."""
+    budget = RunBudget(suites, limited=False)
+    for suite in suites:
+        size = window_size(suite.rules)
+        for each in suite.cases if suite.rules.policy == "regression" else ():
+            room, last = size - len(each.trials), each.trials[-1]
+            if not _adds_to_window(each, suite.suite):
+                wanted = room
+            else:
+                here = tally(each.shared)
+                wanted = size - each.before.trials - here.trials
+                if _contradicts(each):
+                    # These push the older trials out, unless one of them agrees with those.
+                    wanted = max(wanted, here.trials - 1, 1)
+            if last.outcome == "ungraded":
+                outage = outcomes_of(each.trials[-TRIES:]) == ("ungraded",) * TRIES
+                wanted = 0 if outage or not last.run.ran else min(wanted, 1)
+            if min(wanted, room) > 0:
+                budget.ask(each, "trial", min(wanted, room))
+    return budget.requests
+
+
+def _adds_to_window(each: AlignedCase, suite: SuiteTrials) -> bool:
+    """Whether the earlier trials still say something of the case."""
+    if not each.recorded or not each.before.trials or each.edited:
+        return False
+    if each.replayed:
+        return each.replay == "unchanged"
+    return keeps_window(suite.rules, suite.control)
+
+
+def _contradicts(each: AlignedCase) -> bool:
+    """Whether the case or an assertion has only ended here as it seldom did in the window."""
+
+    def opposed(before: Tally, here: Tally) -> bool:
+        failed_reliably = Tally(before.trials - before.passes, before.trials).reliable
+        return (before.reliable and here.never_passed) or (failed_reliably and here.always_passed)
+
+    required = {one.fingerprint for trial in each.live for one in trial.assertions if one.required}
+    return opposed(each.base, tally(each.shared)) or any(
+        opposed(
+            assertion_before(each.recorded, fingerprint),
+            tally(tuple([outcome_by(trial, [fingerprint]) for trial in each.live])),
+        )
+        for fingerprint in required
+    )
 
 
 def to_record(
@@ -60,29 +132,107 @@ def to_record(
     """`ancestor` is the nearest recorded one, and `previous` an earlier record of this commit."""
     if not report.commit:
         raise ValueError("only the report of a commit can be recorded")
-    earlier = zip(_partners(report, previous), _partners(report, ancestor), strict=True)
     suites = []
-    for suite in report.suites:
-        cases = []
-        for case, (again, inherited) in zip(suite.cases, earlier, strict=False):
-            own = _record_case(case, suite.rules)
-            if outcome_of(own.trials, suite.rules.policy) == "ungraded":
-                own = _stand_in(own, again, _carried(inherited, ancestor), now)
-            if suite.rules.details == "none":
-                own = replace(own, output=None, tool_calls=None)
-            cases.append(own)
-        suites.append(RecordedSuite(suite.name, cases))
+    aligned = zip(align(report.suites, previous), align(report.suites, ancestor), strict=True)
+    for again, inherited in aligned:
+        cases = [
+            _record_case(inherited.suite, *each, ancestor, now)
+            for each in zip(again.cases, inherited.cases, strict=True)
+        ]
+        if inherited.rules.details == "none":
+            cases = [replace(each, output=None, tool_calls=None, tape=None) for each in cases]
+        suites.append(RecordedSuite(inherited.suite.name, cases))
     history = ancestor or previous
     trend = [point for point in history.trend if point.commit != report.commit] if history else []
     trend += _trend_point(report.commit, now, suites)
     return Record(RECORD_FORMAT, report.commit, now, suites, trend[-TREND_POINTS:])
 
 
-def _partners(report: Report, record: Record | None) -> Iterator[RecordedCase | None]:
-    for partner in pair(
-        named_cases(record.suites if record else ()), named_cases(report.suites), SAME_CASE
-    ):
-        yield partner[1] if partner and tally(partner[1].trials).trials else None
+def _record_case(
+    suite: SuiteTrials,
+    again: AlignedCase,
+    inherited: AlignedCase,
+    ancestor: Record | None,
+    now: datetime,
+) -> RecordedCase:
+    earlier = [each.recorded if each.before.trials else None for each in (again, inherited)]
+    own = _record_trials(again.case, suite.rules, now)
+    if again.outcome == "ungraded":
+        return _stand_in(own, earlier[0], _carried(earlier[1], ancestor), now)
+    for each in (again, inherited):
+        # Replaying the agent's replies makes them no newer, even if a judge's were added.
+        if (
+            own.tape
+            and each.recorded
+            and each.recorded.tape
+            and each.replay not in (None, "partly")
+        ):
+            own.tape = replace(own.tape, recorded_at=each.recorded.tape.recorded_at)
+            break
+    replayed = again.replayed or inherited.replayed
+    if earlier[0] and not earlier[0].carried_from and _adds_to_window(again, suite):
+        return _in_window(own, earlier[0], replayed, window_size(suite.rules), earlier[0].inherited)
+    if earlier[1] and _adds_to_window(inherited, suite):
+        return _in_window(
+            own, earlier[1], replayed, window_size(suite.rules), len(earlier[1].trials)
+        )
+    return own
+
+
+def _in_window(
+    own: RecordedCase, old: RecordedCase, replayed: bool, size: int, inherited: int
+) -> RecordedCase:
+    """The last graded trials of both. A replayed trial is one of the old ones already."""
+    graded = [
+        (case, index)
+        for case in (old, own)
+        for index, outcome in enumerate(case.trials)
+        if outcome != "ungraded" and not (replayed and case is own and index == 0)
+    ]
+    kept = graded[-size:]
+
+    def merged(row: RecordedAssertion) -> RecordedAssertion:
+        rows = {
+            id(case): each
+            for case in (old, own)
+            for each in case.assertions
+            if each.fingerprint == row.fingerprint
+        }
+        before = rows.get(id(old))
+        if replayed and not row.required and not (before and {*row.trials} <= {*before.trials}):
+            # The code has changed what this advice says of the same replies.
+            padding: list[Outcome] = ["ungraded"] * (len(kept) - 1)
+            return replace(row, outcomes=to_letters([*padding, row.trials[0]]))
+        absent: Outcome = "pass" if row.fingerprint == COMPLETED else "ungraded"
+        found = [(rows.get(id(case)), index) for case, index in kept]
+        outcomes = [
+            each.trials[i] if each and i < len(each.trials) else absent for each, i in found
+        ]
+        score = mean([each.score for each, _ in found if each])
+        return replace(row, outcomes=to_letters(outcomes), score=score)
+
+    # A run that raised lists no other assertion, so it cannot show that one was removed.
+    listed, finished = (
+        {each.fingerprint for each in own.assertions},
+        required_before(own) is not None,
+    )
+    unlisted = [
+        each
+        for each in old.assertions
+        if each.fingerprint not in listed and (each.fingerprint == COMPLETED or not finished)
+    ]
+    rows = map(merged, [*own.assertions, *unlisted])
+    shown = old if "pass" in old.trials and "pass" not in own.trials else own
+    return replace(
+        own,
+        outcomes=to_letters([case.trials[index] for case, index in kept]),
+        assertions=[
+            each for each in rows if each.fingerprint != COMPLETED or "fail" in each.trials
+        ],
+        inherited=sum(case is old and index < inherited for case, index in kept),
+        output=shown.output,
+        tool_calls=shown.tool_calls,
+    )
 
 
 def _carried(case: RecordedCase | None, ancestor: Record | None) -> RecordedCase | None:
@@ -115,24 +265,24 @@ def _trend_point(commit: str, now: datetime, suites: Sequence[RecordedSuite]) ->
     )
 
 
-def _outcomes(case: CaseResult) -> Outcomes:
-    return tuple([trial.outcome for trial in case.trials])
-
-
-def _record_case(case: CaseResult, rules: Rules) -> RecordedCase:
-    outcomes = _outcomes(case)
-    recorded = RecordedCase(
-        case.id, case.fingerprint, to_letters(outcomes), _record_assertions(case.trials)
-    )
+def _record_trials(case: CaseTrials, rules: Rules, now: datetime) -> RecordedCase:
+    outcomes = outcomes_of(case.trials)
+    assertions = _record_assertions(case.trials)
+    recorded = RecordedCase(case.id, case.fingerprint, to_letters(outcomes), assertions)
     recorded.latency_ms, recorded.tokens, recorded.cost = spending(case.trials)
     if outcome_of(outcomes, rules.policy) == "ungraded":
         recorded.cause = case.trials[outcomes.index("ungraded")].cause
-    if tally(outcomes).trials:
+    # The first that was graded, whatever its outcome: a later run may go on live from it.
+    if first := next((trial for trial in case.trials if trial.outcome != "ungraded"), None):
+        if first.tape:
+            failed, score = sorted(failed_assertions(first)), case_score([first])
+            recorded.tape = RecordedTape(first.tape, now, first.outcome, failed, score)
         # A later failure is best explained beside a run that passed.
-        shown = case.trials[outcomes.index("pass" if "pass" in outcomes else "fail")]
-        if shown.run.output is not None:
-            recorded.output = shorten(as_text(shown.run.output), OUTPUT_CHARACTERS)
-        recorded.tool_calls = [_record_call(call) for call in shown.run.tool_calls[:STORED_CALLS]]
+        run = (case.trials[outcomes.index("pass")] if "pass" in outcomes else first).run
+        if (output := run.output) is not None:
+            recorded.output = shorten(as_text(output), OUTPUT_CHARACTERS)
+        recorded.tool_calls = [_record_call(call) for call in run.tool_calls[:STORED_CALLS]]
+        recorded.models = models_of(run)
     return recorded
 
 
@@ -178,20 +328,21 @@ def instability(records: Sequence[Record]) -> list[Unstable]:
     """The newest record's cases that both passed and failed, the least stable first.
 
     `records` are newest first. A case is followed through renames, but not through an edit to it
-    or to its required assertions. A carried result is not counted a second time.
+    or to its required assertions. A carried or inherited trial is not counted a second time.
     """
     cases = named_cases(records[0].suites) if records else []
-    histories: list[list[Outcomes]] = [[] for _ in cases]
+    histories: list[list[RecordedCase]] = [[] for _ in cases]
     checks: dict[int, set[str]] = {}
     for record in records:
         for index, partner in enumerate(pair(named_cases(record.suites), cases, SAME_CASE)):
             if partner and not partner[1].carried_from and tally(partner[1].trials).trials:
                 required = required_before(partner[1])
                 if required is None or checks.setdefault(index, required) == required:
-                    histories[index].append(partner[1].trials)
+                    histories[index].append(partner[1])
     found = []
     for (suite, case), history in zip(cases, histories, strict=True):
-        trials = [each for part in reversed(history) for each in part if each != "ungraded"]
+        parts = [old.trials[old.inherited if age else 0 :] for age, old in enumerate(history[::-1])]
+        trials = [each for part in parts for each in part if each != "ungraded"]
         if flips := sum(earlier != later for earlier, later in pairwise(trials)):
             found.append(Unstable(suite, case.id, trials.count("pass"), len(trials), flips))
     # A case that broke once and stayed broken has one flip, however evenly its trials are split.

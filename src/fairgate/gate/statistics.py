@@ -34,6 +34,11 @@ class Tally(NamedTuple):
         return self.passes == self.trials > 0
 
     @property
+    def reliable(self) -> bool:
+        """It passed three times in four."""
+        return 4 * self.passes >= 3 * self.trials > 0
+
+    @property
     def never_passed(self) -> bool:
         return self.trials > 0 == self.passes
 
@@ -80,11 +85,8 @@ def streak_needed(base: Tally, risk: float) -> int | None:
 
     Only cases that passed three times in four are watched. Those baselines share the risk.
     """
-    tolerated = base.trials // 4
-    if not base.passes or base.trials - base.passes > tolerated:
-        return None
-    for streak in range(1, LONGEST_STREAK + 1):
-        if streak_chance(*base, streak) <= risk / (tolerated + 1):
+    for streak in range(1, LONGEST_STREAK + 1) if base.reliable else ():
+        if streak_chance(*base, streak) <= risk / (base.trials // 4 + 1):
             return streak
     return None
 
@@ -179,15 +181,36 @@ def rate_change(tables: Tables) -> RateChange | None:
     total = sum(tables.values())
     if not total:
         return None
-    base = head = variance = 0.0
+    base = head = variance = step = 0.0
     for (base_passes, base_trials, passes, trials), cases in tables.items():
         base += cases * base_passes / base_trials
         head += cases * passes / trials
         runs, passed = base_trials + trials, base_passes + passes
         variance += cases * passed * (runs - passed) / (runs - 1) / (base_trials * trials)
-    change, margin = (head - base) / total, 1.96 * sqrt(variance) / total
+        if 0 < passed < runs:
+            step = max(step, 1 / base_trials + 1 / trials)
+    # Passes come whole. Without the half step, one stray failure would pass for a sure fall.
+    change, margin = (head - base) / total, (1.96 * sqrt(variance) + step / 2) / total
     low, high = max(-1.0, change - margin), min(1.0, change + margin)
     return RateChange(base / total, head / total, low, high, total)
+
+
+Stakes = Mapping[float, float]
+"""For each guess at the base's share of the pairs that disagree, the part of 1 staked on it."""
+
+
+def winnings(base_only: int, head_only: int, stakes: Stakes) -> float:
+    """What a bet of 1 on the base has become, after pairs in which only one side passed.
+
+    If the sides are alike, each such pair is a fair coin. The chance that the winnings ever reach
+    `1 / risk` is then at most `risk`, whichever cases are chosen and whenever the pairs stop.
+    """
+    total = 0.0
+    for share, stake in stakes.items():
+        if share < 1 or not head_only:
+            lost = head_only * log(2 - 2 * share) if head_only else 0
+            total += stake * exp(min(base_only * log(2 * share) + lost, 700))
+    return total
 
 
 def pass_hat_k(samples: Iterable[Tally]) -> dict[int, float]:

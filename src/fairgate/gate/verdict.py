@@ -3,13 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import date
+from typing import Literal
 
-from fairgate.gate.aligning import AlignedCase, align, outcome_of
+from fairgate.gate.accepting import entry_states, in_force, used_entries
+from fairgate.gate.aligning import (
+    AlignedCase,
+    align,
+    align_case,
+    assertion_before,
+    failed_assertions,
+    outcome_of,
+)
 from fairgate.gate.budget import Request, Risk
-from fairgate.gate.measures import case_score, measured, total_counts
-from fairgate.gate.policies import CaseState, Decision, can_show_drop, decide, strict_failures
-from fairgate.gate.statistics import Table, Tally, fall_chance, mean, streak_needed, tally
-from fairgate.model.evals import Rules
+from fairgate.gate.control import Faulted, Score, changed_models, own_fault, total
+from fairgate.gate.measures import case_score, measured, tabulate, total_counts
+from fairgate.gate.policies import Decision, can_show_drop, decide
+from fairgate.gate.recording import top_ups
+from fairgate.gate.spending import paid, replay_counts
+from fairgate.gate.statistics import (
+    Table,
+    Tally,
+    fall_chance,
+    mean,
+    rate_change,
+    streak_needed,
+    tally,
+)
+from fairgate.gate.suspects import State, Suspect
+from fairgate.model.errors import Cause
+from fairgate.model.evals import Accepted, Rules
 from fairgate.model.record import Baseline, Record, RecordedCase
 from fairgate.model.report import (
     AdvisoryChange,
@@ -19,30 +42,63 @@ from fairgate.model.report import (
     Change,
     Report,
     Requirement,
+    Settled,
+    SideBySide,
     SuiteResult,
     Unsettled,
     Verdict,
 )
-from fairgate.model.results import Outcome, SuiteTrials, Trial
+from fairgate.model.results import COMPLETED, AssertionResult, Control, Outcome, SuiteTrials, Trial
+from fairgate.model.values import as_text
 
 _BEYOND_NOISE = 0.001
 """For naming a case as changed where no verdict hangs on it: 8 of 8 against 1 of 8 is enough."""
+_WORST_FIRST: Sequence[State] = (
+    "broken",
+    "environment",
+    "unproven",
+    "max_runs",
+    "outage",
+    "open",
+    "already_failed",
+    "clear",
+)
 
 
 def next_trials(
-    suites: Sequence[SuiteTrials], record: Record | None, false_alarm: float
+    suites: Sequence[SuiteTrials],
+    record: Record | None,
+    false_alarm: float,
+    *,
+    job: Literal["run", "record"] = "run",
+    accepted: Sequence[Accepted] = (),
+    today: date | None = None,
 ) -> list[Request]:
-    """What to run now. Empty once the verdict is settled."""
-    if not record or all(suite.rules.policy == "strict" for suite in suites):
+    """What to run now. Empty once the verdict is settled, or a recording has its trials."""
+    varies = any(suite.rules.policy == "regression" for suite in suites)
+    if job == "record":
+        return top_ups(align(suites, record)) if varies else []
+    # Most runs end here, before their cases are aligned.
+    all_passed = all(
+        trial.outcome == "pass" for suite in suites for case in suite.cases for trial in case.trials
+    )
+    if all_passed or not ((record and varies) or any(suite.control.runs for suite in suites)):
         return []
-    return decide(align(suites, record), false_alarm)[1]
+    return decide(align(suites, record, in_force(accepted, today)), false_alarm)[1]
 
 
-def conclude(report: Report, suites: Sequence[SuiteTrials], baseline: Baseline | None) -> Report:
+def conclude(
+    report: Report,
+    suites: Sequence[SuiteTrials],
+    baseline: Baseline | None,
+    *,
+    accepted: Sequence[Accepted] = (),
+) -> Report:
     """A copy of the report that holds the results of these suites, and the verdict."""
     record = baseline.record if baseline else None
     recording = report.job == "record"
-    decisions, _ = decide(align(suites, record), report.false_alarm, recording=recording)
+    aligned = align(suites, record, in_force(accepted, report.started_at.date()))
+    decisions, _ = decide(aligned, report.false_alarm, recording=recording)
     results = [_suite_result(each, record is not None, recording) for each in decisions]
     verdicts = [suite.verdict for suite in results]
     if report.interrupted or not results:
@@ -57,6 +113,9 @@ def conclude(report: Report, suites: Sequence[SuiteTrials], baseline: Baseline |
         if baseline and record
         else None,
         trend=record.trend if record else (),
+        paid=paid(suites, regraded=report.regraded),
+        replay=replay_counts(results),
+        accepted=entry_states(accepted, report, aligned, results),
     )
 
 
@@ -66,47 +125,84 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> SuiteResult:
-    suite, rules = decision.suite, decision.suite.rules
+    suite, standing = decision.suite, decision.standing
     known = [each.base for each in suite.cases if each.base.trials]
     steady = all(each.trials > 1 and each.passes in (0, each.trials) for each in known)
-    cases, unsettled = [], not recording and "already_failed" in decision.suspects.values()
+    suspects = defaultdict(list)
+    for one in sorted(decision.suspects, key=lambda one: _WORST_FIRST.index(one.state)):
+        suspects[one.case.position].append(one)
+    faults = _fault_evidence(decision.faulted)
+    aligned, cases = list(suite.cases), []
     for index, each in enumerate(suite.cases):
-        outcome = outcome_of(each.outcomes, rules.policy)
-        change = _plain_change(each, outcome) if has_baseline else None
-        if decision.risk:
-            state = decision.suspects.get(index, "clear")
-            state = _state_at_merge(each, state) if recording else state
-            ruling = _under_regression(each, state, change, decision.drop == "dropped", steady)
-            blocking, change, why = ruling
-        else:
-            failed = outcome == "fail"
-            blocking = failed and (rules.policy == "strict" or bool(strict_failures(each.case)))
-            why = "no_baseline" if failed and not blocking else None
-        unsettled |= outcome == "ungraded" or why is not None
-        # A recording is what settles a case, so it tells nobody to record.
-        cases.append(_case_result(each, rules, blocking, change, None if recording else why))
+        own, fault = suspects.get(each.position, ()), faults.get(each.position)
+        if fault and fault.result == "blamed":
+            each = aligned[index] = _with_faults_failed(each, suite.rules)
+        case = _case_result(each, own, decision, has_baseline, recording, steady)
+        cases.append(_with_fault(case, each, fault) if fault else case)
 
-    blocked = any(case.blocking for case in cases)
-    requirements, caveats = decision.requirements, list[str]()
-    if decision.risk and known:
-        no_drop, caveats = _check_drop(decision, decision.risk, known, blocked)
-        requirements = requirements + no_drop
-    verdicts: list[Verdict] = [each.outcome for each in requirements]
-    verdicts.append("fail" if blocked else "ungraded" if unsettled or not cases else "pass")
     depth = decision.planned and (decision.depth if decision.risk else decision.planned)
-    result = measured(suite, cases, decision.planned, depth)
-    return replace(result, verdict=_worst(verdicts), requirements=requirements, caveats=caveats)
+    result = measured(replace(suite, cases=aligned), cases, decision.planned, depth)
+    blocked = any(case.blocking for case in cases)
+    lower = not blocked and _lower_unconfirmed(decision, result, depth)
+    requirements, caveats = decision.requirements, list[str]()
+    if decision.risk and (known or decision.sample):
+        caveats = [] if standing.excuses or not known else _caveats(decision, decision.risk, known)
+        requirements = requirements + _no_drop(decision, caveats, blocked, lower)
+    unsettled = not cases or any(
+        case.outcome == "ungraded" or (each.incomplete and not case.blocking) or case.unsettled
+        for each, case in zip(aligned, cases, strict=True)
+    )
+    if not recording and any(one.state == "already_failed" for one in decision.suspects):
+        unsettled = True
+    verdicts: list[Verdict] = [each.outcome for each in requirements if not each.accepted]
+    verdicts.append("fail" if blocked else "ungraded" if unsettled else "pass")
+    return replace(
+        result,
+        # A recording is what settles a case, so it tells nobody to record.
+        cases=[replace(case, unsettled=None) if case.unsettled else case for case in cases]
+        if recording
+        else cases,
+        verdict=_worst(verdicts),
+        requirements=requirements,
+        caveats=caveats,
+        lower_unconfirmed=lower,
+        side_by_side=_drop_evidence(decision),
+        control=suite.suite.control
+        if recording
+        else Control(standing.runs, standing.excuses, standing.reason),
+    )
 
 
 def _case_result(
     each: AlignedCase,
-    rules: Rules,
-    blocking: bool,
-    change: Change | None,
-    unsettled: Unsettled | None,
+    suspects: Sequence[Suspect],
+    decision: Decision,
+    has_baseline: bool,
+    recording: bool,
+    steady: bool,
 ) -> CaseResult:
-    case, recorded, outcome = each.case, each.recorded, outcome_of(each.outcomes, rules.policy)
-    ungraded = case.trials[each.outcomes.index(outcome)] if outcome == "ungraded" else None
+    """`suspects` are the case's, worst first. `steady`: no case of the suite varied on the base."""
+    case, recorded, rules = each.case, each.recorded, decision.suite.rules
+    change = _plain_change(each) if has_baseline else None
+    blocked_by: set[str] = set()
+    unsettled: Unsettled | None = None
+    state: State = "clear"
+    if each.failed and each.outcome == "fail":
+        state = next((one.state for one in suspects if one.source != "strict"), "clear")
+        state = _state_at_merge(each, state) if recording and decision.risk else state
+        blocked_by, regressed = _blocked_by(each, suspects, state, decision, change)
+        if regressed:
+            change = "regressed"
+        elif not blocked_by and rules.policy == "regression":
+            unsettled = _why_unsettled(each, state) if decision.risk else "no_baseline"
+    elif each.incomplete and each.outcome == "fail":
+        unsettled = "outage"
+    if decision.risk and not (blocked_by and change == "regressed" and regressed):
+        change = _change_beyond_noise(
+            each, change, steady, bool(unsettled) or state == "already_failed"
+        )
+    evidence = _case_evidence(suspects) if suspects else None
+    cause, message = _why_ungraded(each, evidence) if each.outcome == "ungraded" else (None, None)
     return CaseResult(
         case.id,
         case.fingerprint,
@@ -115,16 +211,182 @@ def _case_result(
         case.source,
         case.session,
         pairs=case.pairs,
-        outcome=outcome,
-        cause=ungraded.cause if ungraded else None,
-        message=ungraded.message if ungraded else None,
-        blocking=blocking,
+        outcome=each.outcome,
+        cause=cause,
+        message=message,
+        blocking=bool(blocked_by),
         change=change,
         unsettled=unsettled,
-        score=None if ungraded else case_score(case.trials),
+        score=None if each.outcome == "ungraded" else case_score(case.trials),
         base=_base_result(recorded, case.trials, rules) if recorded else None,
         advisory_changes=_advisory_changes(recorded, case.trials, rules) if recorded else (),
+        blocked_by=_names(each, blocked_by) if blocked_by else (),
+        side_by_side=evidence,
+        accepted=used_entries(each) if each.accepted else (),
+        replay=each.replay,
+        judge_varies=each.outcome == "fail" and _judge_varies(each),
     )
+
+
+def _blocked_by(
+    each: AlignedCase,
+    suspects: Sequence[Suspect],
+    state: State,
+    decision: Decision,
+    plain: Change | None,
+) -> tuple[set[str], bool]:
+    """The fingerprints of the failures that block, and whether the base is known to pass one."""
+    failed = {one for trial in each.trials for one in failed_assertions(trial)}
+    # Short of proof by itself, such a case is still what the proven drop is made of.
+    part_of_drop = decision.drop == "dropped" and plain == "regressed" and "pass" not in each.shared
+    if any(one.base.outcome == "fail" or one.head.outcome == "pass" for one in each.pairs):
+        part_of_drop = False
+    found, regressed = set[str](), state == "broken" or part_of_drop
+    for one in suspects:
+        if one.source != "strict":
+            # Whatever else has never passed would block next, so it is named now.
+            if regressed and one.state not in ("clear", "environment", "unproven"):
+                found.update(one.fingerprints or failed)
+        elif one.state in ("broken", "open") and one.fingerprints:
+            found.update(one.fingerprints)
+            passed = any(
+                assertion_before(each.recorded, name).always_passed for name in one.fingerprints
+            )
+            regressed |= bool(decision.risk) and passed
+    return found or (failed if regressed else set()), regressed
+
+
+def _names(each: AlignedCase, fingerprints: Iterable[str]) -> list[str]:
+    wanted = set(fingerprints)
+    results = [one for trial in each.trials for one in trial.assertions]
+    return list({one.name: None for one in results if one.required and one.fingerprint in wanted})
+
+
+def _why_ungraded(
+    each: AlignedCase, evidence: SideBySide | None
+) -> tuple[Cause | None, str | None]:
+    if evidence and evidence.result == "environment":
+        message = "the base commit now fails this too, though its baseline passed"
+        if evidence.models_now:
+            before, now = ", ".join(evidence.models_before), ", ".join(evidence.models_now)
+            message += f"; the model that answers changed from {before} to {now}"
+        return "environment", message
+    trial = next((one for one in each.case.trials if one.outcome == "ungraded"), None)
+    return (trial.cause, trial.message) if trial else (None, None)
+
+
+def _side_by_side(result: Settled, score: Score, cases: Sequence[AlignedCase]) -> SideBySide:
+    before, now = changed_models(cases) if result == "environment" else ((), ())
+    counts = score.pairs, score.base_passes, score.head_passes
+    return SideBySide(result, *counts, models_before=before, models_now=now)
+
+
+def _case_evidence(suspects: Sequence[Suspect]) -> SideBySide | None:
+    for one in suspects:
+        if one.score and (one.score.pairs or one.state == "environment"):
+            result: Settled = "unsettled"
+            if one.state == "environment":
+                result = "environment"
+            elif one.state == "broken" and one.score.base_only > one.score.neither / 4:
+                result = "blamed"
+            elif one.score.neither and not one.score.head_passes and one.state != "open":
+                result = "both_fail"
+            elif one.state == "clear":
+                result = "cleared"
+            evidence = _side_by_side(result, one.score, [one.case])
+            return replace(
+                evidence, assertions=_names(one.case, one.fingerprints or ()), on_tape=one.on_tape
+            )
+    return None
+
+
+def _drop_evidence(decision: Decision) -> SideBySide | None:
+    if not decision.score or not decision.score.pairs:
+        return None
+    results: dict[str, Settled] = {
+        "dropped": "blamed",
+        "environment": "environment",
+        "cleared": "cleared",
+    }
+    return _side_by_side(results.get(decision.drop, "unsettled"), decision.score, decision.sample)
+
+
+def _fault_evidence(faulted: Sequence[Faulted]) -> dict[tuple[int, int], SideBySide]:
+    scores = {
+        group: total(each.score for each in faulted if each.group == group)
+        for group in {each.group for each in faulted}
+    }
+    found = {}
+    for each in faulted:
+        score = scores[each.group] if each.holds else each.score
+        result: Settled = "unsettled"
+        if each.blamed:
+            result = "blamed"
+        elif score.pairs > score.base_only:
+            result = "cleared" if score.head_passes else "both_fail"
+        if score.pairs:
+            names = _names(each.case, [each.fingerprint]) or [COMPLETED]
+            evidence = _side_by_side(result, score, ())
+            found[each.case.position] = replace(evidence, assertions=names, fault=each.fault)
+    return found
+
+
+def _with_faults_failed(each: AlignedCase, rules: Rules) -> AlignedCase:
+    """No infrastructure did that, so each such trial has failed a required assertion."""
+
+    def failed(trial: Trial) -> Trial:
+        if not (found := own_fault(trial)):
+            return trial
+        fault, fingerprint = found
+        results = [
+            replace(one, outcome="fail", score=0.0, cause=None)
+            if one.fingerprint == fingerprint
+            else one
+            for one in trial.assertions
+        ]
+        if fingerprint == COMPLETED:
+            results = [AssertionResult(COMPLETED, True, "fail", 0.0, fault.message, COMPLETED)]
+        return replace(trial, outcome="fail", assertions=results, fault=None)
+
+    case, trials = each.case, list(each.case.trials)
+    if not any(map(own_fault, trials)):
+        trials += [one.head for one in case.pairs if own_fault(one.head)][:1]
+    changed = replace(case, trials=[failed(trial) for trial in trials])
+    return align_case(changed, each.position, each.recorded, rules.policy, each.accepted)
+
+
+def _with_fault(case: CaseResult, each: AlignedCase, evidence: SideBySide) -> CaseResult:
+    if evidence.result != "blamed":
+        return replace(case, side_by_side=case.side_by_side or evidence)
+    names = list(dict.fromkeys([*evidence.assertions, *case.blocked_by]))
+    return replace(
+        case,
+        blocking=True,
+        blocked_by=names,
+        change="regressed",
+        unsettled=None,
+        side_by_side=evidence,
+    )
+
+
+def _judge_varies(each: AlignedCase) -> bool:
+    """Whether only judges failed it, and each time for an answer that they also passed."""
+    trials = [*each.case.trials, *(one.head for one in each.case.pairs)]
+    passed, failed = (
+        [one for one in trials if one.outcome == outcome] for outcome in ("pass", "fail")
+    )
+    results = (one for trial in failed for one in trial.assertions)
+    if not passed or not all(
+        one.judged for one in results if one.required and one.outcome == "fail"
+    ):
+        return False
+
+    def answer(trial: Trial) -> str:
+        return as_text(
+            [trial.run.output, [[one.name, one.arguments] for one in trial.run.tool_calls]]
+        )
+
+    return {*map(answer, failed)} <= {*map(answer, passed)}
 
 
 def _base_result(recorded: RecordedCase, trials: Sequence[Trial], rules: Rules) -> BaseResult:
@@ -165,51 +427,46 @@ def _advisory_changes(
     return changes
 
 
-def _plain_change(each: AlignedCase, outcome: Outcome) -> Change | None:
+def _plain_change(each: AlignedCase) -> Change | None:
     """What became of a case, if every trial is taken at face value."""
-    if outcome == "ungraded":
+    if each.outcome == "ungraded":
         return None
     if not each.recorded:
         return "edited" if each.edited else "new"
     if not each.base.trials:
         return None
+    if each.replayed and not each.edited and (not each.live or each.replay == "unchanged"):
+        changes: dict[str | None, Change] = {"better": "fixed", "worse": "regressed"}
+        return changes.get(each.replay, "same")
+    if each.accepted and each.outcome == "fail" and each.before.reliable and not each.edited:
+        return "regressed"
     if "fail" in each.shared and each.base.always_passed:
         return "regressed"
-    if outcome == "pass" and each.base.never_passed:
+    if each.outcome == "pass" and each.base.never_passed:
         return "fixed"
     if each.edited:
         return "edited"
-    if "fail" in each.added or (outcome == "fail" and "fail" not in each.shared):
+    if "fail" in each.added or (each.failed and "fail" not in each.shared and not each.replayed):
         return None  # What fails here was not graded on both sides.
     return "flaky" if 0 < each.base.passes < each.base.trials else "same"
 
 
-def _under_regression(
-    each: AlignedCase, state: CaseState, plain: Change | None, dropped: bool, steady: bool
-) -> tuple[bool, Change | None, Unsettled | None]:
-    """Whether a case blocks, what became of it, and why it is unsettled.
-
-    `dropped`: the suite's pass rate fell. `steady`: no case of the suite varied in the baseline.
-    """
-    # Each of these may be short of proof by itself, but they are what the proven drop is made of.
-    part_of_drop = dropped and plain == "regressed" and "pass" not in each.shared
-    failed = "fail" in each.outcomes
-    strict = strict_failures(each.case) if failed else set()
-    if state == "broken" or part_of_drop or (strict and strict & _always_passed(each.recorded)):
-        return True, "regressed", None
-    unsettled = _why_unsettled(each, state) if failed and not strict else None
-    change: Change | None = None
-    if plain == "fixed" and (steady or _fell(tally(each.shared), each.base)):
-        change = "fixed"
-    elif plain in (None, "new", "edited") or each.edited:
-        change = "edited" if plain and each.edited else plain
-    elif not unsettled and state != "already_failed":
-        same = not failed if each.base.passes else "pass" not in each.shared
-        change = "same" if same else "flaky"
-    return bool(strict), change, unsettled
+def _change_beyond_noise(
+    each: AlignedCase, plain: Change | None, steady: bool, unsettled: bool
+) -> Change | None:
+    if plain == "fixed" and (steady or each.replayed or _fell(tally(each.shared), each.base)):
+        return plain
+    if plain in (None, "new", "edited") or each.edited:
+        return "edited" if plain and each.edited else plain
+    if unsettled:
+        return None
+    if (each.replayed and not each.live) or (each.outcome == "fail" and not each.failed):
+        return plain
+    same = not each.failed if each.base.passes else "pass" not in each.shared
+    return "same" if same else "flaky"
 
 
-def _why_unsettled(each: AlignedCase, state: CaseState) -> Unsettled | None:
+def _why_unsettled(each: AlignedCase, state: State) -> Unsettled | None:
     if state == "already_failed":
         return None
     if state == "unproven":
@@ -218,64 +475,83 @@ def _why_unsettled(each: AlignedCase, state: CaseState) -> Unsettled | None:
         return "no_baseline" if each.recorded else "new"
     if state == "max_runs":
         return state
-    unseen = not tally(each.shared).trials or (each.added and not tally(each.added).trials)
+    unseen = any(trials and not tally(trials).trials for trials in (each.shared, each.added))
     return "outage" if state != "clear" or each.incomplete or unseen else None
-
-
-def _always_passed(recorded: RecordedCase | None) -> set[str]:
-    rows = recorded.assertions if recorded else ()
-    return {old.fingerprint for old in rows if tally(old.trials).always_passed}
 
 
 def _fell(before: Tally, after: Tally) -> bool:
     return fall_chance(Table(*before, *after)) <= _BEYOND_NOISE
 
 
-def _state_at_merge(each: AlignedCase, state: CaseState) -> CaseState:
+def _state_at_merge(each: AlignedCase, state: State) -> State:
     """A recording cannot ask for more trials, so it says what the ones in hand show."""
-    if _fell(each.base, tally(each.shared)):
+    if each.shared and _fell(each.base, tally(each.shared)):
         return "broken"
     if state in ("open", "already_failed"):
         return "unproven" if each.base.passes == each.base.trials else "clear"
     return state
 
 
+def _lower_unconfirmed(decision: Decision, result: SuiteResult, depth: int | None) -> bool:
+    change = result.pass_rate_change
+    if not decision.risk or decision.accepted or decision.drop in ("dropped", "environment"):
+        return False
+    if change and change.high < 0 and any(each.accepted for each in decision.suite.cases):
+        change = rate_change(tabulate(decision.suite.cases, depth))
+    return bool(change and change.high < 0)
+
+
+_MAY_HAVE_FALLEN = "the pass rate{scope} may have fallen, and "
 _DROP_FEEDBACK = {
     "clear": "no drop in the pass rate beyond what noise explains",
+    "cleared": "side by side with the base commit, no drop in the pass rate beyond noise",
     "dropped": "the pass rate{scope} fell by more than noise explains",
-    "open": "the pass rate{scope} may have fallen, and the run ended before that was settled",
-    "outage": "the pass rate{scope} may have fallen, and too few re-runs were graded to tell",
-    "max_runs": "the pass rate{scope} may have fallen, and `max_runs` leaves too few runs to tell",
+    "environment": "the pass rate{scope} fell, and the base commit's has fallen with it",
+    "accepted": "the pass rate is lower, and within noise of the accepted one",
+    "open": _MAY_HAVE_FALLEN + "the run ended before that was settled",
+    "suspected": _MAY_HAVE_FALLEN + "the run ended before that was settled",
+    "outage": _MAY_HAVE_FALLEN + "too few re-runs were graded to tell",
+    "max_runs": _MAY_HAVE_FALLEN + "`max_runs` leaves too few runs to tell",
     "already_failed": "a possible drop was not followed up, since the check fails anyway",
 }
+_BLIND = "The baseline has too few trials or cases to show any regression."
 
 
-def _check_drop(
-    decision: Decision, risk: Risk, known: Sequence[Tally], blocked: bool
-) -> tuple[list[Requirement], list[str]]:
-    """The policy's own requirement, and what this baseline could not have shown."""
+def _no_drop(
+    decision: Decision, caveats: Sequence[str], blocked: bool, lower: bool
+) -> list[Requirement]:
+    """The policy's own requirement. A blocking case says enough without it."""
+    drop, scope = decision.drop, " of all the suites together" if decision.pooled else ""
+    feedback = _DROP_FEEDBACK[drop].format(scope=scope)
+    if drop == "dropped":
+        return [Requirement("no_drop", "fail", feedback)]
+    if drop == "accepted":
+        return [Requirement("no_drop", "fail", feedback, decision.accepted)]
+    if blocked:
+        return []
+    if drop not in ("clear", "cleared"):
+        cause: Cause | None = "environment" if drop == "environment" else None
+        return [Requirement("no_drop", "ungraded", feedback, cause=cause)]
+    if _BLIND in caveats and any(
+        one.base.passes and "fail" in one.shared for one in decision.suite.cases
+    ):
+        return [Requirement("no_drop", "ungraded", "the baseline is too thin to tell")]
+    if lower:
+        return [Requirement("no_drop", "ungraded", "the pass rate is lower, but not confirmed")]
+    return [Requirement("no_drop", "pass", feedback)]
+
+
+def _caveats(decision: Decision, risk: Risk, known: Sequence[Tally]) -> list[str]:
+    """What this baseline could not have shown."""
     unwatched = [each for each in known if not streak_needed(each, risk.per_case)]
-    thin = sum(each.always_passed for each in unwatched)
     sees_drop = decision.drop == "dropped" or can_show_drop(decision.suite, risk)
-    blind = not sees_drop and len(unwatched) == len(known)
-    caveats = []
-    if blind:
-        caveats.append("The baseline has too few trials or cases to show any regression.")
-    elif thin:
-        caveats.append(
+    if decision.standing.runs:
+        unwatched = [each for each in unwatched if not each.reliable]
+    if not sees_drop and len(unwatched) == len(known):
+        return [_BLIND]
+    if thin := sum(each.always_passed for each in unwatched):
+        return [
             f"For {thin} of {len(known)} cases, the baseline has too few trials "
             "to show that one of them alone broke."
-        )
-    elif not sees_drop:
-        caveats.append("The baseline has too few cases to show a drop across this suite.")
-
-    scope = " of all the suites together" if decision.pooled else ""
-    feedback = _DROP_FEEDBACK[decision.drop].format(scope=scope)
-    outcome: Outcome = "pass" if decision.drop == "clear" else "ungraded"
-    if decision.drop == "dropped":
-        outcome = "fail"
-    elif blocked:
-        return [], caveats
-    elif blind and any(each.base.passes and "fail" in each.shared for each in decision.suite.cases):
-        outcome, feedback = "ungraded", "the baseline is too thin to tell"
-    return [Requirement("no_drop", outcome, feedback)], caveats
+        ]
+    return [] if sees_drop else ["The baseline has too few cases to show a drop across this suite."]

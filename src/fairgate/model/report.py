@@ -21,6 +21,9 @@ REPORT_FORMAT = 1
 Verdict = Literal["pass", "fail", "ungraded", "skipped"]
 Conclusion = Literal["success", "failure", "neutral", "action_required", "skipped"]
 Change = Literal["regressed", "fixed", "same", "flaky", "new", "edited"]
+Replayed = Literal["unchanged", "better", "worse", "partly"]
+Settled = Literal["blamed", "environment", "both_fail", "cleared", "unsettled"]
+EntryState = Literal["used", "run_out", "not_needed", "not_seen"]
 Unsettled = Literal["no_baseline", "new", "edited", "outage", "max_runs"]
 
 
@@ -72,7 +75,7 @@ class AdvisoryChange:
 class SideBySide:
     """What fresh pairs of runs showed, one of the base commit and one of the pull request."""
 
-    result: Literal["blamed", "environment", "both_fail", "cleared", "unsettled"]
+    result: Settled
     """`environment`: the base now fails what its baseline passed. `both_fail`: the base fails
     too, and that excuses nothing. `cleared`: the sides did not differ beyond noise."""
     pairs: int
@@ -111,7 +114,7 @@ class CaseResult(CaseTrials):
     side_by_side: SideBySide | None = None
     accepted: Items[Accepted] = ()
     """The entries that cover its failures."""
-    replay: Literal["unchanged", "better", "worse", "partly"] | None = None
+    replay: Replayed | None = None
     """How its first trial went against its tape. All but `partly` replayed whole."""
     judge_varies: bool = False
     """Trials with the same output both passed and failed, and only a judge told them apart."""
@@ -150,6 +153,10 @@ class Requirement:
     """The entry that keeps its failure from blocking."""
     cause: Cause | None = None
     """`environment`, where the pass rate fell on the base commit too."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.outcome == "fail" and not self.accepted
 
 
 @dataclass(slots=True)
@@ -224,7 +231,7 @@ class ReplayCounts:
 @dataclass(frozen=True, slots=True)
 class AcceptedState:
     entry: Accepted
-    state: Literal["used", "run_out", "not_needed", "not_seen"]
+    state: EntryState
     """`not_seen`: what it covers was not selected, or not graded."""
 
 

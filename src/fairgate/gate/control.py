@@ -1,0 +1,395 @@
+"""What fresh pairs of runs show, one of the base commit and one of the pull request.
+
+Blame takes winnings from the pairs that disagree. An excuse takes a base that is shown to work,
+and that fails in the same way.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from math import sqrt
+from typing import Literal, NamedTuple
+
+from fairgate.gate.aligning import (
+    AlignedCase,
+    AlignedSuite,
+    assertion_before,
+    failed_assertions,
+    models_of,
+    on_tape,
+    outcome_by,
+    raised,
+)
+from fairgate.gate.budget import TRIES, Kind, RunBudget, most_pairs
+from fairgate.gate.measures import tabulate
+from fairgate.gate.statistics import Table, drop_chance, rate_change, tally, winnings
+from fairgate.model.errors import Fault
+from fairgate.model.results import COMPLETED, Outcome, Pair, Trial
+from fairgate.model.values import as_text
+
+# What a bet expects affects how soon it is won, and never its false alarms.
+BROKEN = {1.0: 0.75, 0.85: 0.25}
+DROPPED = {0.95: 0.3, 0.85: 0.3, 0.75: 0.25, 0.65: 0.15}
+
+PATIENCE = 6
+"""How often the base must fail a case that it used to pass, before that is put down to it."""
+_WITNESSES = 3
+_FAULTS_TRIED = 10
+"""Cases that give no answer on both sides, before the rest are taken to be alike."""
+
+
+class Score(NamedTuple):
+    """Pairs, by which side passed."""
+
+    base_only: int = 0
+    head_only: int = 0
+    both: int = 0
+    neither: int = 0
+    ungraded: int = 0
+
+    @property
+    def pairs(self) -> int:
+        return self.base_only + self.head_only + self.both + self.neither
+
+    @property
+    def base_passes(self) -> int:
+        return self.base_only + self.both
+
+    @property
+    def head_passes(self) -> int:
+        return self.head_only + self.both
+
+    @property
+    def is_outage(self) -> bool:
+        return self.ungraded >= TRIES + self.pairs
+
+    def pairs_to_blame(self, risk: float) -> int:
+        """How many more it takes, if only the base passes them."""
+        more = 0
+        while winnings(self.base_only + more, self.head_only, BROKEN) * risk < 1:
+            more += 1
+        return more
+
+
+_KINDS = {("pass", "fail"): 0, ("fail", "pass"): 1, ("pass", "pass"): 2, ("fail", "fail"): 3}
+
+
+def score(pairs: Iterable[Pair], outcome: Callable[[Trial], Outcome]) -> Score:
+    counts = [0] * len(Score._fields)
+    for each in pairs:
+        counts[_KINDS.get((outcome(each.base), outcome(each.head)), -1)] += 1
+    return Score(*counts)
+
+
+def score_by(pairs: Iterable[Pair], fingerprints: Collection[str] | None = None) -> Score:
+    return score(pairs, lambda trial: outcome_by(trial, fingerprints))
+
+
+def total(scores: Iterable[Score]) -> Score:
+    return Score(*map(sum, zip(*scores, strict=True)))
+
+
+def live_pairs(each: AlignedCase) -> list[Pair]:
+    return [one for one in each.pairs if not on_tape(one)]
+
+
+def tape_pairs(each: AlignedCase) -> tuple[list[Pair], bool]:
+    """Those in which both sides replayed whole, and whether all did."""
+    taped = [one for one in each.pairs if on_tape(one)]
+    whole = [
+        one
+        for one in taped
+        if all(side.run.replay and side.run.replay.whole for side in (one.base, one.head))
+    ]
+    # A side that made no model call leaves no sign of the tape, so a live pair may be one too.
+    return whole, len(whole) == len(each.pairs)
+
+
+@dataclass(slots=True)
+class Standing:
+    """What a suite's control can do, by the runs so far."""
+
+    runs: bool
+    excuses: bool
+    reason: str | None
+    witnesses: Sequence[AlignedCase] = ()
+    """Cases that pass here and in the baseline. A base that fails them is itself broken."""
+    wanted: list[tuple[AlignedCase, Kind, int]] = field(default_factory=list)
+    """The pairs of those to run before anything is excused."""
+
+
+def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing:
+    control = suite.suite.control
+    standing = Standing(control.runs, control.runs and control.excuses, control.reason)
+    pairs = [one for each in suite.cases if each.pairs for one in each.pairs]
+    if not control.runs or not pairs:
+        return standing
+    alone = [one.base for one in pairs if one.head.outcome != "ungraded"]
+    if len(alone) >= TRIES and all(one.base.outcome == "ungraded" for one in pairs):
+        said = (alone[0].message or "").partition("\n")[0]
+        return Standing(False, False, f"the base commit gave no answer ({said})")
+    if not standing.excuses:
+        return standing
+    if not _mostly_fails_alike(suite.cases):
+        return Standing(True, False, "the base commit raises errors that the pull request does not")
+    others = [other for other in suites if other.suite.control.runs]
+    standing.witnesses = _witnesses([suite]) or _witnesses(others)
+    passed, doubted = False, None
+    for each in standing.witnesses:
+        if any(one.base.outcome == "pass" for one in each.pairs):
+            passed = True
+        elif len(each.pairs) < PATIENCE:
+            times = min(len(each.pairs) + 1, PATIENCE - len(each.pairs))
+            standing.wanted.append((each, "tape" if each.replayed else "pair", times))
+        else:
+            here = Counter([one.head.outcome for one in each.pairs])
+            if here["pass"] >= len(each.pairs) - 1:
+                return _broken_on(each)
+            if here["fail"] < len(each.pairs) - 1:
+                doubted = each
+    return _broken_on(doubted) if doubted and not passed and not standing.wanted else standing
+
+
+def _broken_on(each: AlignedCase) -> Standing:
+    reason = (
+        f"the base commit does not pass `{each.case.id}`, which passes here and in the baseline"
+    )
+    return Standing(True, False, reason)
+
+
+def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
+    """The steadiest, from across the suite, since a missing file may break only some cases."""
+    passing = [
+        each
+        for suite in suites
+        for each in suite.cases
+        if each.base.passes and not each.stopped and each.case.trials[0].outcome == "pass"
+        if each.base.reliable and not each.edited
+    ]
+    steadiest = [each for each in passing if each.base.always_passed] or passing
+    if len(steadiest) <= _WITNESSES:
+        return steadiest
+    last = len(steadiest) - 1
+    return [steadiest[step * last // (_WITNESSES - 1)] for step in range(_WITNESSES)]
+
+
+def _way_of_failing(trial: Trial, each: AlignedCase) -> tuple[frozenset[str], str]:
+    """The failed assertions that the baseline knows, and the error without paths or numbers."""
+    known = [one for one in failed_assertions(trial) if assertion_before(each.recorded, one).trials]
+    said = [one.feedback for one in trial.assertions if one.fingerprint == COMPLETED]
+    lines = said[0].strip().splitlines() if raised(trial) else []
+    ends = "\n".join(line[:300] for line in lines[:1] + lines[-1:])
+    return frozenset(known), re.sub(r"[^\s'\"]*/|0x[0-9a-f]+|\d+", "", ends)
+
+
+def _failures(each: AlignedCase) -> tuple[list[Trial], list[Trial]]:
+    here = [*each.trials, *(one.head for one in each.pairs)]
+    base = [one.base for one in each.pairs if one.base.outcome == "fail"]
+    return base, [trial for trial in here if trial.outcome == "fail"]
+
+
+def _same_assertions(each: AlignedCase) -> bool:
+    base, here = ({_way_of_failing(trial, each) for trial in side} for side in _failures(each))
+    return bool(base & here)
+
+
+def fails_alike(each: AlignedCase, standing: Standing) -> bool:
+    """Whether the base fails a case in the same way as the pull request.
+
+    Two wrong answers need not be equal where a model wrote them. But an agent may also answer
+    wrongly for lack of a file, so then the base must have passed another case.
+    """
+    if not _same_assertions(each):
+        return False
+    base, here = _failures(each)
+    said, said_here = ({as_text(trial.run.output) for trial in side} for side in (base, here))
+    if said & said_here or changed_models([each])[1]:
+        return True
+    return bool(standing.witnesses) and (len(said) > 1 or bool(base[0].run.model_calls))
+
+
+def changed_models(cases: Iterable[AlignedCase]) -> tuple[Sequence[str], Sequence[str]]:
+    """The models that answered in the baseline and on the base now, where one of those is new."""
+    for each in cases:
+        if each.recorded and each.recorded.models and (pairs := live_pairs(each)):
+            now = models_of(pairs[0].base.run)
+            if {*now} - {*each.recorded.models} and {*each.recorded.models} - {*now}:
+                return each.recorded.models, now
+    return (), ()
+
+
+def own_fault(trial: Trial) -> tuple[Fault, str] | None:
+    """A fault that a commit could have caused, and the assertion that would then have failed."""
+    if trial.outcome != "ungraded":
+        return None
+    if fault := trial.run.fault:
+        named = fault.cause == "unavailable" and fault.evidence in ("missing_model", "own_server")
+        if named or (
+            fault.cause in ("build", "timeout", "crash", "scorer") and not fault.is_external
+        ):
+            return fault, COMPLETED
+        return None
+    for each in trial.assertions:
+        fault = Fault("scorer", each.feedback, each.evidence)
+        if each.required and each.cause == "scorer" and not fault.is_external:
+            return fault, each.fingerprint
+    return None
+
+
+@dataclass(slots=True)
+class Faulted:
+    """A case for which the pull request gave no answer, or none that a scorer could take."""
+
+    case: AlignedCase
+    fault: Fault
+    fingerprint: str
+    score: Score
+    """A pass is a run without such a fault."""
+    blamed: bool = False
+
+    @classmethod
+    def of(cls, each: AlignedCase) -> "Faulted | None":
+        trials = [*each.trials, *(one.head for one in each.pairs)]
+        found = next(filter(None, map(own_fault, trials)), None)
+        if not found or any(entry.assertion == found[1] for entry in each.accepted):
+            return None
+        fault, fingerprint = found
+
+        def works(trial: Trial) -> Outcome:
+            if own_fault(trial) or raised(trial):
+                return "fail"
+            return "ungraded" if outcome_by(trial, [fingerprint]) == "ungraded" else "pass"
+
+        # A pair that showed the fault is why the case is here, so it is no evidence.
+        first = next(index for index, trial in enumerate(trials) if own_fault(trial))
+        later = each.pairs[max(first - len(each.trials) + 1, 0) :]
+        return cls(each, fault, fingerprint, score([p for p in later if not on_tape(p)], works))
+
+    @property
+    def group(self) -> tuple[int, str]:
+        return self.case.position[0], self.fault.cause
+
+    @property
+    def holds(self) -> bool:
+        """Whether its own pairs still point at the pull request."""
+        others = self.score.pairs - self.score.base_only
+        return 2 * others <= self.score.base_only and not self.score.is_outage
+
+
+def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget | None) -> bool:
+    """Mark the cases to blame, or ask for pairs. Returns whether any is blamed.
+
+    All the faults make one bet, so that a hang in many cases costs a few timeouts side by side.
+    """
+    groups: dict[tuple[int, str], list[Faulted]] = {}
+    for each in faulted:
+        groups.setdefault(each.group, []).append(each)
+    leads = {key: _leads(group) for key, group in groups.items()}
+    needed = total(each.score for group in leads.values() for each in group).pairs_to_blame(risk)
+    queues = []
+    for key, group in leads.items():
+        seen, open_ = total(each.score for each in group), [each for each in group if each.holds]
+        if not needed and seen.base_only and open_:
+            for each in groups[key]:
+                each.blamed = each.holds and (each.score.base_only > 0 or _answered_before(each))
+        elif open_ and not seen.is_outage and (seen.base_only or seen.neither < _FAULTS_TRIED):
+            queues.append((seen, open_))
+    for seen, open_ in queues if budget else ():
+        # One pair comes first, since most faults are on both sides or on neither.
+        times = -(-needed // len(queues)) if seen.base_only else min(seen.pairs + 1, len(open_))
+        open_.sort(key=lambda each: (not each.score.base_only, not _answered_before(each)))
+        if seen.base_only:
+            open_.sort(key=lambda each: (not _answered_before(each), each.score.pairs))
+        for index, count in Counter(step % len(open_) for step in range(max(times, 1))).items():
+            assert budget
+            budget.ask(open_[index].case, "pair", count)
+    return any(each.blamed for each in faulted)
+
+
+def _leads(group: Sequence[Faulted]) -> list[Faulted]:
+    """One case for each separate event: a failed start is one, and so is a session."""
+    leads: dict[object, Faulted] = {}
+    for each in sorted(group, key=lambda each: each.case.case.session is not None):
+        case = each.case.case
+        started = case.trials[0].run.ran
+        leads.setdefault(started and (case.session or each.case.position), each)
+    return list(leads.values())
+
+
+def _answered_before(each: Faulted) -> bool:
+    recorded = each.case.recorded
+    return not recorded or recorded.cause != each.fault.cause
+
+
+DropResult = Literal["dropped", "open", "cleared", "outage", "max_runs"]
+
+
+def settle_drop(
+    cases: Sequence[AlignedCase], depth: int, risk: float, budget: RunBudget | None
+) -> DropResult:
+    """Whether the pull request is worse than the base, where the baseline suggests it."""
+    scores = [score_by(live_pairs(each)) if each.pairs else None for each in cases]
+    seen = total(filter(None, scores))
+    if winnings(seen.base_only, seen.head_only, DROPPED) * risk >= 1:
+        return "dropped"
+    change = rate_change(tabulate(cases, depth))
+    kept = min(change.head / change.base, 0.99) if change and change.base else 0.99
+    due = (1 - kept) * sum(
+        own.pairs * _base_rate(each, own) for each, own in zip(cases, scores, strict=True) if own
+    )
+    lead, noise = seen.base_only - seen.head_only, sqrt(seen.base_only + seen.head_only + 2)
+    if lead + FUTILE_Z * noise < FUTILE_SHARE * due or seen.pairs >= most_pairs(len(cases)):
+        return "cleared"
+    usable = [
+        (each, own or Score())
+        for each, own in zip(cases, scores, strict=True)
+        if not each.stopped and not (own and own.ungraded > own.pairs)
+    ]
+    if not usable or seen.ungraded >= _BATCH + seen.pairs:
+        return "outage"
+    if not budget:
+        return "open"
+    size = _BATCH + seen.pairs // 6
+    best = nlargest(size, [(_worth(each, own, kept), -i) for i, (each, own) in enumerate(usable)])
+    # A case may run several times in one batch, but each repeat counts for less.
+    repeats = [(worth * REPEAT**repeat, i) for worth, i in best for repeat in range(size)]
+    chosen = Counter(-i for _, i in nlargest(size, repeats))
+    asked = [budget.ask(usable[i][0], "pair", times) for i, times in chosen.items()]
+    return "open" if any(asked) else "max_runs"
+
+
+_BATCH = 8
+FUTILE_Z, FUTILE_SHARE, REPEAT, TRUST = 2.0, 0.6, 0.6, 8
+
+
+def _base_rate(each: AlignedCase, own: Score) -> float:
+    return (each.base.passes + own.base_passes + 0.3) / (each.base.trials + own.pairs + 0.6)
+
+
+def _worth(each: AlignedCase, own: Score, kept: float) -> float:
+    """What a pair of this case is expected to add to the bet. Until its own runs say otherwise,
+    a case is taken to share the suite's fall."""
+    base, here = _base_rate(each, own), tally(each.shared)
+    head = (here.passes + own.head_passes + TRUST * kept * base) / (here.trials + own.pairs + TRUST)
+    return (base - head) * abs(base - head) / (base * (1 - head) + head * (1 - base))
+
+
+def base_fell_too(cases: Sequence[AlignedCase]) -> bool:
+    """Whether the base now does worse than its baseline, beyond noise."""
+    tables: Counter[Table] = Counter()
+    for each in cases:
+        if each.pairs and not each.edited and (own := score_by(live_pairs(each))).pairs:
+            tables[Table(*each.base, own.base_passes, own.pairs)] += 1
+    return drop_chance(tables) <= 0.01
+
+
+def _mostly_fails_alike(cases: Sequence[AlignedCase]) -> bool:
+    """False where most of the base's failures are errors, and the pull request raises none."""
+    pairs = [one for each in cases if each.pairs for one in each.pairs]
+    failures = [one.base for one in pairs if one.base.outcome == "fail"]
+    errors = sum(map(raised, failures))
+    if errors < PATIENCE or 2 * errors <= len(failures):
+        return True
+    return any(raised(one.head) for one in pairs)
