@@ -6,7 +6,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import compress, count, islice, zip_longest
 from operator import ne
 from typing import Any
@@ -119,6 +118,8 @@ def _hunks(
     """The changes, with one unchanged item on each side of them."""
     if old == new:
         return
+    from difflib import SequenceMatcher  # A run in which all passes has no diff.
+
     start = _shared_start(old, new)
     yield from _unchanged(range(start), show, unit, first=True, last=False)
     ours, theirs = old[start : start + _WINDOW], new[start : start + _WINDOW]

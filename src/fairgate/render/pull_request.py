@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 from urllib.parse import quote
 
 from fairgate.model.errors import Source
@@ -104,6 +103,8 @@ def _bullets(items: Sequence[str]) -> str:
 
 
 def _folded(label: str, *blocks: str) -> str:
+    from html import escape  # A clean comment folds nothing.
+
     # `<summary>` holds HTML, so code spans are converted.
     label = _CODE_SPAN.sub(lambda span: f"<code>{escape(span[2].strip())}</code>", label)
     return _blocks(f"<details><summary>{label}</summary>", *blocks, "</details>")

@@ -1,14 +1,14 @@
 // Searching all that the page can show of a case, and marking the matches.
 
 const termsOf = (query) => query.toLowerCase().split(/\s+/).filter(Boolean);
-// These fields steer the page, and are not shown.
-const NOT_SHOWN = new Set(["key", "partner", "left", "right", "stored", "outcome", "kinds"]);
+// These fields steer the page, or read the same in every case.
+const NOT_SEARCHED = new Set(["key", "partner", "left", "right", "stored", "outcome", "commands", "label", "series"]);
 
 function shownText(value) {
   if (typeof value === "string") return /\\u[0-9a-f]{4}/i.test(value) ? valueText(value) : value;
   if (!value || typeof value !== "object") return "";
   let text = "";
-  for (const key in value) if (!NOT_SHOWN.has(key)) text += `${shownText(value[key])}\n`;
+  for (const key in value) if (!NOT_SEARCHED.has(key)) text += `${shownText(value[key])}\n`;
   return text;
 }
 
