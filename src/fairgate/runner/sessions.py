@@ -39,7 +39,8 @@ class Session:
         name = (
             f"{_prefix}-{next(_numbers)}" if case.session is None else case.session + self._suffix
         )
-        history = (*case.history, *self._history)
+        self._history += case.history
+        history = tuple(self._history)
         return Context(
             tracked.suite.name, case.id, self._index + 1, name, case.options, math.inf, history
         )

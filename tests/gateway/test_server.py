@@ -1,0 +1,439 @@
+"""One trial's requests through a real gateway, to a scripted provider."""
+
+import dataclasses
+import gzip
+import json
+import math
+import time
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import aiohttp
+import anyio
+import pytest
+from support.provider import KEY, Provider
+from support.servers import (
+    DROP,
+    HANG,
+    Reply,
+    Server,
+    api_error,
+    delta,
+    events,
+    openai_stream,
+    refusing_url,
+)
+
+from fairgate import CommandAgent
+from fairgate.gateway import exchanges, forwarding, server, upstreams
+from fairgate.gateway.recorder import Recorder
+from fairgate.gateway.service import Gateway
+from fairgate.model.case import Context
+from fairgate.model.errors import Ungraded
+from fairgate.model.run import Run, ToolCall, Usage
+from fairgate.resources import Resources
+
+pytestmark = pytest.mark.anyio
+
+CHAT = "/chat/completions"
+ASK = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
+USAGE = {"prompt_tokens": 10, "completion_tokens": 5}
+
+
+def says(text=None, *calls):
+    listed = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+        for id, name, given in calls
+    ]
+    message = {"role": "assistant", "content": text, "tool_calls": listed}
+    return {
+        "model": "m-1",
+        "choices": [{"message": message, "finish_reason": "stop"}],
+        "usage": USAGE,
+    }
+
+
+@dataclass
+class Trial:
+    variables: dict
+    session: aiohttp.ClientSession
+    observation: object
+    tape: bytes | None = None
+
+    def open(self, body=ASK, path=CHAT, variable="LLM_URL", **options):
+        return self.session.post(self.variables[variable] + path, json=body, **options)
+
+    async def post(self, *arguments, **options):
+        async with self.open(*arguments, **options) as response:
+            return response.status, await response.read()
+
+    def run(self, **reported):
+        return self.observation.add_to(Run(**{"output": "", "trace_gap": "unreported"} | reported))
+
+
+@asynccontextmanager
+async def trial_through(setting, tape=None, **environment):
+    setting = {"LLM_URL": setting} if str(setting).startswith("http") else setting
+    gateway = Gateway(
+        CommandAgent(["true"], gateway=setting), Resources(environment=environment), None
+    )
+    context, recorder = (
+        Context("s", "c", 1, "session", {}, math.inf),
+        Recorder(tape, (), time.time()),
+    )
+    try:
+        with gateway.observe(recorder, "Hello", context, None) as sender:
+            async with aiohttp.ClientSession() as session:
+                yield (trial := Trial(context.variables, session, sender.observation))
+        trial.tape = recorder.finish(keep_new=True)
+    finally:
+        await gateway.aclose()
+
+
+async def test_the_cassettes_pass_byte_for_byte_and_give_their_calls(shared_data):
+    index = json.loads((shared_data / "recordings.json").read_text())
+    cassettes = [each for each in index if each.get("kind") == "cassette"]
+    assert len(cassettes) == 5
+    for listed in cassettes:
+        steps = json.loads((shared_data / listed["file"]).read_text())
+        bodies = [step["response"]["body"].encode() for step in steps]
+        kinds = [{"content-type": step["response"]["content_type"]} for step in steps]
+        with Server(
+            *(Reply(body, 200, kind) for body, kind in zip(bodies, kinds, strict=True))
+        ) as provider:
+            tape = None
+            for replayed in (False, True):
+                async with trial_through(provider.url, tape) as trial:
+                    for step, body in zip(steps, bodies, strict=True):
+                        path = (
+                            urlsplit(step["request"]["url"])._replace(scheme="", netloc="").geturl()
+                        )
+                        assert await trial.post(step["request"]["body"], path) == (200, body)
+                run, tape = trial.run(), trial.tape
+                calls = [
+                    {"name": call.name, "arguments": call.arguments} for call in run.tool_calls
+                ]
+                assert calls == listed["tool_calls"]
+                assert all(call.result is not None for call in run.tool_calls)
+                assert [len(call.tools) for call in run.model_calls] == listed[
+                    "tool_calls_per_reply"
+                ]
+                assert {call.replayed for call in run.model_calls} == {replayed}
+                assert (run.trace_gap, run.usage.tokens > 0) == (None, True)
+        sent = [json.dumps(step["request"]["body"]).encode() for step in steps]
+        assert [request.body for request in provider.requests] == sent
+
+
+async def test_a_stream_is_passed_on_before_it_ends():
+    with Server(openai_stream("Hel", 3600, "lo")) as provider:
+        async with trial_through(provider.url) as trial, trial.open() as response:
+            assert b'"Hel"' in await response.content.readuntil(b'"Hel"')
+    assert trial.tape is None
+
+
+async def test_headers_pass_both_ways_and_none_is_replayed():
+    headers = {"content-encoding": "gzip", "content-type": "application/json", "set-cookie": "a=b"}
+    body = json.dumps(says("Hi")).encode()
+    with Server(Reply(gzip.compress(body), 200, headers)) as provider:
+        async with (
+            trial_through(provider.url) as live,
+            live.open(headers={"x-api-key": "k"}) as first,
+        ):
+            assert (await first.read(), first.headers["set-cookie"]) == (body, "a=b")
+        async with trial_through(provider.url, live.tape) as again, again.open() as second:
+            assert (await second.read(), "set-cookie" in second.headers) == (body, False)
+    (request,) = provider.requests
+    assert (request.headers["x-api-key"], request.headers["host"]) == ("k", provider.url[7:])
+    assert again.tape == live.tape
+
+
+async def test_it_leads_nowhere_but_below_the_named_upstream():
+    with Server(says("Hi")) as provider:
+        async with trial_through(f"{provider.url}/v1") as trial:
+            url = trial.variables["LLM_URL"]
+            assert url.startswith("http://127.0.0.1:")
+            root, secret = "/".join(url.split("/")[:3]), url.split("/")[3]
+            for wrong in (
+                f"{root}/v1",
+                url.replace(secret, "0" * 16),
+                url.replace("/0/v1", "/1/v1"),
+                url + "2",
+                url + "/%2e%2e/admin",
+            ):
+                async with trial.session.post(
+                    aiohttp.client.URL(wrong + CHAT, encoded=True)
+                ) as response:
+                    assert response.status == 404
+    assert not provider.requests
+
+
+async def test_a_redirect_within_the_upstream_comes_back_through_the_gateway():
+    with Server(Reply("", 307, {"location": f"/v2{CHAT}"}), says("Hi")) as provider:
+        async with trial_through(provider.url) as trial:
+            assert (await trial.post())[0] == 200
+    assert [call.status for call in trial.run().model_calls] == [307, 200]
+    assert trial.run().outage is None
+
+
+@pytest.mark.parametrize(
+    ("provider", "earlier", "variable", "asked", "forwarded"),
+    [
+        ("openai", {"OPENAI_API_BASE": "/v1"}, "OPENAI_BASE_URL", "/responses", "/v1/responses"),
+        (
+            "openai",
+            {"OPENAI_API_BASE": "/a", "OPENAI_BASE_URL": "/b"},
+            "OPENAI_API_BASE",
+            "/x",
+            "/a/x",
+        ),
+        (
+            "anthropic",
+            {"ANTHROPIC_BASE_URL": ""},
+            "ANTHROPIC_BASE_URL",
+            "/messages",
+            "/v1/messages",
+        ),
+        (
+            "anthropic",
+            {"ANTHROPIC_BASE_URL": "/p/v1"},
+            "ANTHROPIC_API_URL",
+            "/v1/messages",
+            "/p/v1/messages",
+        ),
+        (
+            "anthropic",
+            {"ANTHROPIC_API_BASE": "/v1/messages"},
+            "ANTHROPIC_API_BASE",
+            "",
+            "/v1/messages",
+        ),
+        (
+            "gemini",
+            {"GOOGLE_GEMINI_BASE_URL": ""},
+            "GEMINI_API_BASE",
+            "/models/m",
+            "/v1beta/models/m",
+        ),
+        ("groq", {"GROQ_BASE_URL": "/"}, "GROQ_API_BASE", CHAT, "/openai/v1" + CHAT),
+        (
+            "azure",
+            {"AZURE_OPENAI_ENDPOINT": ""},
+            "AZURE_API_BASE",
+            "/openai/x?v=1",
+            "/openai/x?v=1",
+        ),
+        ("ollama", {"OLLAMA_HOST": ""}, "OLLAMA_BASE_URL", CHAT, "/v1" + CHAT),
+        ("ollama", {"OLLAMA_HOST": ""}, "OLLAMA_API_BASE", "/api/chat", "/api/chat"),
+    ],
+)
+async def test_every_alias_leads_where_the_users_variable_led(
+    provider, earlier, variable, asked, forwarded
+):
+    with Server(says("Hi")) as upstream:
+        host = upstream.url.removeprefix("http://" if provider == "ollama" else "")
+        environment = {name: host + path for name, path in earlier.items()}
+        async with trial_through(provider, **environment) as trial:
+            await trial.post(path=asked, variable=variable)
+    assert upstream.requests[0].path == forwarded
+
+
+@pytest.mark.parametrize(
+    ("setting", "environment", "said"),
+    [
+        ("azure", {}, "AZURE_OPENAI_ENDPOINT is not set"),
+        ("openai", {"OPENAI_BASE_URL": "localhost:1"}, "OPENAI_BASE_URL should lead to an http"),
+        ({"LLM_URL": "${ELSEWHERE}"}, {}, "ELSEWHERE is not set"),
+    ],
+)
+def test_a_destination_is_never_guessed(setting, environment, said):
+    with pytest.raises(Ungraded, match=said):
+        Gateway(CommandAgent(["true"], gateway=setting), Resources(environment=environment), None)
+
+
+BROKEN = events(delta(content="Hel"))
+
+
+@pytest.mark.parametrize(
+    ("script", "evidence"),
+    [
+        ([api_error(429, "Slow down.")], "service_error"),
+        ([api_error(503, "Overloaded.")], "service_error"),
+        ([api_error(401, "Incorrect API key provided.")], "key_refused"),
+        ([api_error(400, "Your credit balance is too low.")], "quota"),
+        (
+            [
+                events(
+                    delta(content="Hel"),
+                    {"error": {"message": "Overloaded", "type": "server_error"}},
+                )
+            ],
+            "service_error",
+        ),
+        ([Reply(BROKEN, cut=True)], "network"),
+        ([BROKEN], "network"),
+        ([DROP], "network"),
+        ([api_error(503, "Overloaded."), says("Hi")], None),
+        ([api_error(400, "The context is too long.")], None),
+        ([api_error(404, "The model `m` does not exist.", code="model_not_found")], None),
+    ],
+)
+async def test_an_outage_is_a_call_that_was_refused_for_good(script, evidence):
+    with Server(*script) as provider:
+        async with trial_through(provider.url) as trial:
+            for _ in script:
+                try:
+                    await trial.post()
+                except aiohttp.ClientPayloadError:
+                    assert script[0].cut
+    run = trial.run()
+    assert (run.outage and run.outage.evidence, run.fault) == (evidence, None)
+    assert not (evidence and trial.tape)
+
+
+async def test_a_provider_that_is_unreachable_or_silent_is_an_outage(monkeypatch):
+    with refusing_url() as url:
+        async with trial_through(url) as trial:
+            assert (await trial.post())[0] == 502
+    assert trial.run().outage.evidence == "network"
+
+    monkeypatch.setattr(exchanges, "_PATIENCE_MS", 0)
+    with Server(HANG) as provider:
+        async with trial_through(provider.url) as trial:
+            async with anyio.create_task_group() as waiting:
+                waiting.start_soon(trial.post)
+                while not provider.requests:
+                    await anyio.sleep(0.005)
+                waiting.cancel_scope.cancel()
+            while not trial.observation.saw_calls:
+                await anyio.sleep(0.005)
+    assert "sent nothing" in trial.run().outage.message
+    assert trial.run(fault=Ungraded("too slow", "timeout").fault).outage is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "options", "said"),
+    [
+        ("MAX_REQUEST_BYTES", {}, "takes no request of over"),
+        ("MAX_REPLY_BYTES", {}, "takes no reply of over"),
+        (None, {"headers": {"upgrade": "websocket"}}, "passes on no WebSocket"),
+    ],
+)
+async def test_past_a_limit_the_run_is_the_gateways_fault(monkeypatch, limit, options, said):
+    if limit:
+        monkeypatch.setattr(server if "REQUEST" in limit else forwarding, limit, 20)
+    with Server(says("Hi")) as provider:
+        async with trial_through(provider.url) as trial:
+            with pytest.raises(aiohttp.ClientError):
+                await trial.post(raise_for_status=True, **options)
+    fault = trial.run(status="error", error="The agent's own words.").fault
+    assert (fault.evidence, said in fault.message) == ("gateway", True)
+
+
+async def test_a_request_that_the_gateway_cannot_handle_is_its_own_fault():
+    nested = {}
+    for _ in range(600):
+        nested = {"a": nested}
+    with Server(says("Hi")) as provider:
+        async with trial_through(provider.url) as trial:
+            await trial.post(ASK | {"metadata": nested})
+    assert trial.run().fault.evidence == "gateway"
+
+
+async def test_other_paths_replay_unread_and_only_a_chat_among_them_leaves_a_gap():
+    with Server({"data": []}, says("Hi"), {"message": {}}) as provider:
+        async with trial_through(provider.url) as live:
+            await live.post({"input": "Hello"}, "/embeddings")
+            await live.post()
+        async with trial_through(provider.url, live.tape) as again:
+            assert await again.post({"input": "Hello"}, "/embeddings") == (200, b'{"data": []}')
+            await again.post()
+            await again.post(path="/api/chat")
+    assert (live.run().trace_gap, live.run().usage) == (None, Usage(10, 5))
+    assert (again.run().trace_gap, again.run().usage.tokens) == ("unread", None)
+    assert len(provider.requests) == 3
+
+
+async def test_with_no_call_the_agents_own_account_stands():
+    async with trial_through("openai", OPENAI_BASE_URL="http://127.0.0.1:1") as trial:
+        pass
+    assert trial.run() == Run("", trace_gap="unreported")
+
+
+async def test_reported_calls_are_merged_and_an_output_tool_is_no_call():
+    calls = [("a", "lookup", {"id": 1}), ("b", "lookup", {"id": 2})]
+    results = [{"role": "tool", "tool_call_id": id, "content": f"found {id}"} for id in "ba"]
+    with Server(says(None, *calls), says(None, ("c", "Verdict", {"ok": True}))) as provider:
+        async with trial_through(provider.url) as trial:
+            asked = json.loads((await trial.post())[1])["choices"][0]["message"]
+            await trial.post(ASK | {"messages": [*ASK["messages"], asked, *results]})
+    reported = [ToolCall("audit"), ToolCall("lookup", {"id": 2}, error="No.", failed=True)]
+    run = trial.run(output={"ok": True}, tool_calls=reported, usage=Usage(10, 5), trace_gap=None)
+    assert [(call.name, call.result, call.failed) for call in run.tool_calls] == [
+        ("audit", None, False),
+        ("lookup", "found a", False),
+        ("lookup", None, True),
+    ]
+    assert run.usage == Usage(20, 10)
+
+
+async def test_a_result_reaches_its_call_when_the_provider_keeps_the_conversation():
+    tools = [{"name": "lookup", "parameters": {}}]
+    headers = {"authorization": KEY}
+    with Provider() as provider:
+        async with trial_through(provider.url) as trial:
+            _, body = await trial.post(
+                {"model": "m", "input": "lookup", "tools": tools}, "/responses", headers=headers
+            )
+            result = {"type": "function_call_output", "output": "Found."}
+            result["call_id"] = json.loads(body)["output"][0]["call_id"]
+            await trial.post(
+                {"model": "m", "input": [result], "previous_response_id": "r"},
+                "/responses",
+                headers=headers,
+            )
+    assert [(call.name, call.result) for call in trial.run().tool_calls] == [("lookup", "Found.")]
+
+
+async def test_latency_includes_recorded_time_and_counts_parallel_calls_once():
+    async def two_at_once(trial):
+        async with anyio.create_task_group() as calls:
+            calls.start_soon(trial.post, ASK | {"seed": 1})
+            calls.start_soon(trial.post, ASK | {"seed": 2})
+
+    with Server(Reply(says("Hi"), delay=0.2)) as provider:
+        async with trial_through(provider.url) as live:
+            await two_at_once(live)
+        async with trial_through(provider.url, live.tape) as again:
+            await two_at_once(again)
+    recorded = [call.latency_ms for call in live.run().model_calls]
+    assert live.run(latency_ms=1).latency_ms == 1
+    assert max(recorded) < again.run(latency_ms=1).latency_ms < sum(recorded)
+
+
+async def test_a_placeholder_key_reaches_no_provider_and_a_local_model_needs_none(monkeypatch):
+    async def ask(trial):
+        headers = {"authorization": f"Bearer {trial.variables['OPENAI_API_KEY']}"}
+        return (await trial.post(variable="OPENAI_BASE_URL", headers=headers))[0]
+
+    with Server(says("Hi")) as provider:
+        async with trial_through("openai", OPENAI_BASE_URL=provider.url) as local:
+            assert await ask(local) == 200
+        own_address(monkeypatch, provider.url)
+        async with trial_through("openai") as keyless:
+            assert await ask(keyless) == 401
+    assert ["authorization" in request.headers for request in provider.requests] == [False]
+    assert (keyless.run().fault.cause, local.run().fault) == ("secret", None)
+
+
+async def test_one_providers_key_is_not_joined_by_placeholders_for_others():
+    environment = dict.fromkeys(["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"], "http://127.0.0.1:1")
+    async with trial_through(["openai", "anthropic"], OPENAI_API_KEY=KEY, **environment) as trial:
+        assert "ANTHROPIC_API_KEY" not in trial.variables
+        assert trial.variables["NO_PROXY"] == "127.0.0.1"
+
+
+def own_address(monkeypatch, url):
+    """Make a loopback server stand for OpenAI itself."""
+    stand_in = dataclasses.replace(upstreams.PROVIDERS["openai"], url=url)
+    monkeypatch.setitem(upstreams.PROVIDERS, "openai", stand_in)
