@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -214,6 +215,25 @@ def test_spans_that_are_each_others_parents(trajectory):
 def test_bad_input_gets_its_file_line_and_cause(imported, file, problem):
     with pytest.raises(UsageError, match=problem):
         imported(file)
+
+
+def test_no_damage_to_a_file_gives_a_traceback(imported):
+    def damaged(value):
+        if pick.random() < 0.02:
+            return pick.choice([None, 1, "a", "{", [], {}, [1], [[]], {"values": 1}, {"a": {}}])
+        if isinstance(value, dict):
+            return {key: damaged(item) for key, item in value.items()}
+        return [damaged(item) for item in value] if isinstance(value, list | tuple) else value
+
+    pick, read = random.Random(1), 0
+    indexed = {"gen_ai.prompt.0.content": "a", "gen_ai.completion.0.tool_calls.0.name": "find"}
+    for _ in range(300):
+        attributes = [chat(("1", "find")), tool("find", "1"), indexed]
+        spans = [span(at + 1, at, {}) | {"attributes": damaged(a)} for at, a in enumerate(attributes)]
+        seen = {"type": "GENERATION", "traceId": "t", "input": [said("user", "a")], "metadata": {}}
+        with suppress(UsageError):
+            read += bool(imported(damaged([otlp(*spans, span(4, 0, indexed)), seen])))
+    assert read > 100
 
 
 def test_real_traces_become_cases_that_load_and_run(shared_data, tmp_path):

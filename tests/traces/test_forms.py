@@ -9,6 +9,7 @@ from support.grading import outcome, replying, trial_of
 from fairgate import Contains, FunctionAgent, NonEmpty, ToolsForbidden
 from fairgate.agents.record import read_reply
 from fairgate.model.run import Usage
+from fairgate.traces.transcript import read_turns
 
 AGENT = FunctionAgent(str)
 USER = {"role": "user", "content": "hello"}
@@ -79,6 +80,8 @@ def replies_that_call(name):
         {"output": {"message": messages_that_call(name)[7]}, "stopReason": "tool_use"},
         {"message": message, "done": True},
         {"text": "", "toolCalls": [], "response": {"messages": [message]}},
+        {"steps": [{"content": [], "response": {"messages": [message]}}]},
+        {"output": "x", "tool_calls": [json.dumps(named)]},
         {"events": [{"choices": [{"delta": {"tool_calls": [chat_call(name)]}}]}]},
         {"events": [{"type": "tool_call", **named}]},
         {"output": "x", "function_calls": [{"name": name, "parameters": ARGS}]},
@@ -169,6 +172,36 @@ def with_forbidden_call(record, pick):
 
 def passes_tools_forbidden(run):
     return run.trace_complete and all(call.name != "rm" for call in run.tool_calls)
+
+
+def test_no_damage_to_a_reply_makes_reading_it_raise():
+    def damaged(value):
+        if pick.random() < 0.08:
+            return noise(pick)
+        if isinstance(value, dict):
+            return {key: damaged(item) for key, item in value.items() if pick.random() > 0.05}
+        return [damaged(item) for item in value] if isinstance(value, list) else value
+
+    pick = random.Random(3)
+    messages = messages_that_call("rm")
+    replies = [*messages, *replies_that_call("rm"), *replies_that_think("a"), {"messages": messages[:9]}]
+    for reply in replies * 60:
+        run = read(damaged(reply))
+        assert all(isinstance(call.name, str) and call.name for call in run.tool_calls)
+        assert all(isinstance(turn.text, str) for turn in read_turns(damaged(messages[9:])))
+
+
+def test_a_conversation_to_show():
+    image = {"type": "image_url", "image_url": {"url": "data:,"}}
+    asks = says({"type": "thinking", "thinking": "hm"}, tool_calls=[chat_call("ls")])
+    results = [{"role": "tool", "tool_call_id": id, "content": "ok"} for id in ("c-ls", "other")]
+    turns = read_turns([{"role": "user", "content": [image]}, asks, *results, 7])
+    assert [(t.role, t.text, t.reasoning, [c.result for c in t.calls]) for t in turns] == [
+        ("user", "[image]", "", []),
+        ("assistant", "", "hm", ["ok"]),
+        ("tool", "ok", "", []),
+        ("", "7", "", []),
+    ]
 
 
 def test_adding_a_forbidden_call_never_leaves_tools_forbidden_passing():
@@ -291,6 +324,7 @@ def test_an_sdks_reply_is_its_text_without_its_reasoning(index):
         {"candidates": [{"content": "A CV"}]},
         [{"type": "reasoning", "score": 3}],
         '{"output": 3}',
+        '{"events": [{"title": "A call with Ann"}]}',
     ],
 )
 def test_data_that_only_resembles_a_reply_stays_the_output(data):
@@ -375,6 +409,16 @@ def test_an_sdks_chunks_are_put_together_reply_by_reply():
 def test_every_token_is_counted_once(usage, expected):
     input, output, cached = expected
     assert read({"output": "", "usage": usage}).usage == Usage(input, output, None, cached)
+
+
+def test_a_cost_that_misses_a_call_is_unreported():
+    def cost(*models):
+        usage = {"input_tokens": 10_000, "output_tokens": 0}
+        events = [{"type": "usage", "model": model, "usage": usage} for model in models]
+        return read({"output": "", "events": events}).usage.cost
+
+    assert cost("gpt-4o-mini", "gpt-4o-mini") == pytest.approx(0.003)
+    assert cost("gpt-4o-mini", "mine") is None
 
 
 def test_a_reply_that_names_its_model_is_priced():

@@ -8,7 +8,7 @@ from fairgate.agents.base import Agent, TraceBounds
 from fairgate.faults.rules import from_reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Fault, Refused
-from fairgate.model.run import Run, ToolCall, TraceGap, total_usage
+from fairgate.model.run import Run, ToolCall, TraceGap, Usage, whole_usage
 from fairgate.model.values import as_text
 from fairgate.prices import Prices
 from fairgate.process.searching import Search, searched
@@ -121,11 +121,13 @@ def read_reply(reply: Any, agent: Agent, prices: Prices = _PUBLISHED_PRICES) -> 
 
 def _from_json_text(reply: Any) -> Any:
     """JSON text stands for its value if that reports calls, or is a model's reply."""
-    value = decoded(reply) if isinstance(reply, str) else None
-    if is_record(value) and isinstance(value, dict):
-        lists = (value.get(name) for name in (*CALL_LISTS, "events"))
-        if any(isinstance(each, list) for each in lists) or is_conversation(value.get("messages")):
-            return value
+    value = decoded(reply)
+    if is_record(value) and (
+        any(isinstance(value.get(name), list) for name in CALL_LISTS)
+        or is_conversation(value.get("messages"))
+        or has_unread_call(value.get("events"), is_data=True)
+    ):
+        return value
     return value if is_model_reply(value) else reply
 
 
@@ -142,11 +144,6 @@ def _read_record(record: Fields, agent: Agent, prices: Prices) -> Run:
     for reading in readings:
         calls = merge_calls(calls, reading.calls)
     calls, gap = bounded(calls, agent, _gap(record, readings, status, fault))
-    model = record.get("model") if isinstance(record.get("model"), str) else None
-    usages = (
-        total_usage(prices.priced(name or model, usage) for name, usage in reading.usage)
-        for reading in readings
-    )
     return Run(
         output=output,
         status=status,
@@ -154,8 +151,7 @@ def _read_record(record: Fields, agent: Agent, prices: Prices) -> Run:
         tool_calls=calls,
         trace_gap=gap,
         messages=next((each.messages for each in readings if each.messages), ()),
-        usage=prices.priced(model, read_usage(record.get("usage"), "usage"))
-        or next(filter(None, usages), None),
+        usage=_usage(record, readings, prices),
         ttft_ms=amount(record.get("ttft_ms"), "ttft_ms"),
         reasoning=next((each.reasoning for each in readings if each.reasoning), None),
         fault=fault,
@@ -172,6 +168,20 @@ def _readings(record: Fields) -> Iterator[Reading]:
     if (events := record.get("events")) is not None:
         chunks = read_chunks(events)
         yield read_replies(chunks) if chunks else Reading.of(read_events(events), whole=True)
+
+
+def _usage(record: Fields, readings: Sequence[Reading], prices: Prices) -> Usage | None:
+    """The record's own, unless its single calls add up to the same and have a price."""
+    model = record["model"] if isinstance(record.get("model"), str) else None
+    sums = (
+        whole_usage([prices.priced(name or model, usage) for name, usage in reading.usage])
+        for reading in readings
+    )
+    summed = next(filter(None, sums), None)
+    own = read_usage(record.get("usage"), "usage")
+    if own is None or (own.cost is None and summed and summed.cost and summed.tokens == own.tokens):
+        return summed
+    return prices.priced(model, own)
 
 
 def _ending(
@@ -210,11 +220,7 @@ def _gap(
         raise Malformed("trace_complete", "true or false")
     if fault:
         return "cut_short"
-    # The pieces of a stream look like calls, and their reader has checked them.
-    checked = "events" if any(each.is_stream for each in readings) else None
-    rest = {key: item for key, item in record.items() if key != checked}
-    calls = [call for each in readings for call in each.calls]
-    if claimed is False or any(each.unread for each in readings) or has_unread_call(rest, calls):
+    if claimed is False or _has_unread(record, readings):
         return "unread"
     if claimed:
         return None
@@ -222,6 +228,19 @@ def _gap(
         return "unreported"
     # A run that failed may have died between making a call and writing it down.
     return None if status == "completed" else "error"
+
+
+def _has_unread(record: Fields, readings: Sequence[Reading]) -> bool:
+    rest = dict(record)
+    if any(each.is_stream for each in readings):
+        del rest["events"]  # Its pieces look like calls, and their reader has searched them.
+    listed = [rest.pop(name) for name in CALL_LISTS if name in rest]
+    calls = [call for each in readings for call in each.calls]
+    return (
+        any(each.unread for each in readings)
+        or has_unread_call(rest, calls)
+        or has_unread_call(listed, calls, is_data=True)
+    )
 
 
 def bounded(

@@ -13,7 +13,7 @@ from fairgate.model.values import as_text, fingerprint
 from fairgate.process.searching import Search, searched
 from fairgate.traces.fields import (
     Fields,
-    Malformed,
+    Malformed, decoded,
     error_text,
     first,
     parse_json,
@@ -54,7 +54,7 @@ def read_calls(items: Any, place: str) -> list[ToolCall]:
     if not isinstance(items, list | tuple):
         raise Malformed(place, "a list")
     calls = []
-    for index, item in enumerate(items):
+    for index, item in enumerate(map(decoded, items)):
         if isinstance(item, dict):
             calls.append(read_call(item, f"{place}[{index}]"))
         elif item and isinstance(item, str):
@@ -184,19 +184,6 @@ class Trace:
         while queue and not queue[0].pending:
             queue.popleft()
         return queue[0] if queue else None
-
-
-async def mark_errors(calls: Sequence[ToolCall], pattern: str | None, context: Context) -> None:
-    """Count a call as failed if its result matches the pattern."""
-    if pattern is None:
-        return
-
-    def mark(search: Search) -> None:
-        for call in calls:
-            if not call.failed and call.result is not None:
-                call.failed = search(pattern, as_text(call.result))
-
-    await searched(mark, context)
 
 
 def pair_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> dict[int, int]:

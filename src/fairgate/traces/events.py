@@ -27,7 +27,8 @@ def read_events(events: Any) -> Transcript:
         elif kind == "tool_result":
             transcript.trace.add_result(fields)
         elif kind == "usage":
-            transcript.usage.append((None, read_usage(fields.get("usage", fields), place)))
+            model = fields["model"] if isinstance(fields.get("model"), str) else None
+            transcript.usage.append((model, read_usage(fields.get("usage", fields), place)))
         elif kind == "run_failed":
             transcript.failure = error_text(first(fields, "error", "message")) or "the run failed"
         elif kind == "run_completed":

@@ -14,7 +14,7 @@ from fairgate.traces.reply import Reply
 from fairgate.traces.transcript import CALL_LISTS, Transcript, read_leniently, role_of
 
 _ITEM_TYPES = ("function_call", "custom_tool_call", "reasoning", "web_search_call", "mcp_call")
-_MESSAGE_KEYS = {"role", "type", "id", "name", "status", "content", "parts", "summary"}
+_MESSAGE_KEYS = {"role", "type", "id", "name", "status", "content", "parts", "summary", "data"}
 _SDK_KEYS = {
     "tool_calls",
     "refusal",
@@ -91,7 +91,7 @@ def read_output(value: Any) -> Reading | None:
         if usage := usage_of(first(value, "totalUsage", "usage")):
             reading = replace(reading, usage=[(None, usage)])
         # The Vercel AI SDK's result has the messages of every step.
-        return replace(reading, whole=True) if "response" in value else reading
+        return replace(reading, whole=True) if value.keys() & {"response", "steps"} else reading
     if role_of(value) == "assistant" or _is_models_part(value):
         reading = _read_messages([value])
         is_message = value.keys() <= _MESSAGE_KEYS or not _SDK_KEYS.isdisjoint(value)
@@ -147,6 +147,8 @@ def _wrapped_messages(value: Any) -> list[Any] | None:
             return [message]
         case {"response": {"messages": list(messages)}} if is_conversation(messages):
             return messages
+        case {"steps": [*_, {"response": dict()} as last_step]}:
+            return _wrapped_messages(last_step)
     return None
 
 

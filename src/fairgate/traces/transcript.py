@@ -224,7 +224,7 @@ def split_reasoning(text: str) -> tuple[str | None, str]:
 
 
 def _with_role(message: Fields) -> tuple[Fields, str | None]:
-    if "role" in message:
+    if message.get("role") is not None:
         return message, _ROLES.get(plain_name(as_text(message["role"])))
     kind = message.get("type")
     if isinstance(message.get("parts"), list):

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
+from pydantic_core import to_json
+
 from fairgate.model.run import ToolCall
 from fairgate.model.values import fingerprint
 from fairgate.traces.calls import (
@@ -17,6 +19,9 @@ from fairgate.traces.calls import (
 )
 from fairgate.traces.fields import Fields, decoded, first, plain_name
 
+# JSON text inside a value may spell any letter as an escape.
+_CALL_WORDS = (b"tool", b"call", b"function", b"mcp", b"intermediate", b"\\u00")
+_ARGUMENT_WORDS = (b"arg", b"input", b"param")
 _CALL_KEY = re.compile(
     r"(tool|function|mcp)s?(call|use|invocation|execution|request|run)s?(chunks?)?$"
     r"|^tools(used|called)$|^(executed|used|called)tools$|^intermediatesteps$"
@@ -29,11 +34,16 @@ _PROVIDERS_CALL = re.compile(r"(search|interpreter|generation|computer|shell|pat
 _RESULT_TYPE = re.compile(r"(result|output|response|return|error)$", re.IGNORECASE)
 
 
-def has_unread_call(value: Any, read: Sequence[ToolCall] = ()) -> bool:
-    """Whether anything in a value, at any depth, looks like a call and is none of those read."""
+def has_unread_call(value: Any, read: Sequence[ToolCall] = (), *, is_data: bool = False) -> bool:
+    """Whether anything in a value, at any depth, looks like a call and is none of those read.
+
+    In data, such as a call's arguments and result, a name beside `args` is nothing unusual.
+    """
+    if not _mentions(value, _CALL_WORDS if is_data else _CALL_WORDS + _ARGUMENT_WORDS):
+        return False
     ids: set[tuple[str, str | None]] | None = None
     contents: set[tuple[str, str]] | None = None
-    for fields in _possible_calls(value):
+    for fields in _possible_calls(value, is_data):
         ids = ids or {(call.name, id) for call in read for id in (call.id, None)}
         if isinstance(fields, str):
             known = (fields, None) in ids
@@ -47,10 +57,18 @@ def has_unread_call(value: Any, read: Sequence[ToolCall] = ()) -> bool:
     return False
 
 
-def _possible_calls(value: Any) -> Iterator[Fields | str]:
+def _mentions(value: Any, words: Sequence[bytes]) -> bool:
+    """Most values have none of the words, and this shows it far sooner than a walk."""
+    try:
+        text = to_json(value, fallback=str).lower()
+    except ValueError:
+        return True
+    return any(word in text for word in words)
+
+
+def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
     """Each object or name that a key, a type or its own shape marks as a call."""
-    # `is_data` holds inside arguments and results, where a name beside `args` is ordinary.
-    stack: list[tuple[Any, bool, bool]] = [(value, False, False)]
+    stack: list[tuple[Any, bool, bool]] = [(value, False, is_data)]
     while stack:
         value, marked, is_data = stack.pop()
         if isinstance(value, str):
