@@ -229,7 +229,9 @@ def test_no_damage_to_a_file_gives_a_traceback(imported):
     indexed = {"gen_ai.prompt.0.content": "a", "gen_ai.completion.0.tool_calls.0.name": "find"}
     for _ in range(300):
         attributes = [chat(("1", "find")), tool("find", "1"), indexed]
-        spans = [span(at + 1, at, {}) | {"attributes": damaged(a)} for at, a in enumerate(attributes)]
+        spans = [
+            span(at + 1, at, {}) | {"attributes": damaged(a)} for at, a in enumerate(attributes)
+        ]
         seen = {"type": "GENERATION", "traceId": "t", "input": [said("user", "a")], "metadata": {}}
         with suppress(UsageError):
             read += bool(imported(damaged([otlp(*spans, span(4, 0, indexed)), seen])))

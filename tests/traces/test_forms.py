@@ -184,7 +184,12 @@ def test_no_damage_to_a_reply_makes_reading_it_raise():
 
     pick = random.Random(3)
     messages = messages_that_call("rm")
-    replies = [*messages, *replies_that_call("rm"), *replies_that_think("a"), {"messages": messages[:9]}]
+    replies = [
+        *messages,
+        *replies_that_call("rm"),
+        *replies_that_think("a"),
+        {"messages": messages[:9]},
+    ]
     for reply in replies * 60:
         run = read(damaged(reply))
         assert all(isinstance(call.name, str) and call.name for call in run.tool_calls)

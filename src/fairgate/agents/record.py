@@ -24,7 +24,7 @@ from fairgate.traces.fields import (
     parsed_if_json,
     read_usage,
 )
-from fairgate.traces.history import repeated
+from fairgate.traces.history import count_repeated
 from fairgate.traces.outputs import (
     Reading,
     is_conversation,
@@ -84,7 +84,7 @@ class RunReader:
         listed = listed if isinstance(listed, list) else []
         self._previous = _PreviousTurn(session, messages[:], listed[:])
         is_next_turn = previous.session == session and context.history
-        if not (start := repeated(messages, previous.messages) if is_next_turn else 0):
+        if not (start := count_repeated(messages, previous.messages) if is_next_turn else 0):
             return reply
         if not isinstance(reply, dict):
             return messages[start:]

@@ -5,9 +5,11 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol
 from urllib.parse import urlsplit
+
+import anyio.to_thread
 
 from fairgate.llm.outage import watching
 from fairgate.model.case import Context
@@ -63,6 +65,7 @@ class Client:
         self.parameters: Json = resources.expand(settings.parameters)
         self._settings = settings
         self._resources = resources
+        self._has_priced = False
         base, mark, query = resources.expand(settings.base_url or self.default_url).partition("?")
         self.at_provider = f"{base}/".startswith(f"https://{urlsplit(self.default_url).netloc}/")
         self._url = self.root(base.rstrip("/")) + self.path + mark + query
@@ -109,8 +112,15 @@ class Client:
         )
         return json.loads(taped), replayed
 
-    def _priced(self, model: str | None, usage: Usage | None) -> Usage | None:
-        return self._resources.prices.priced(model, usage, requested=self.model, url=self._url)
+    async def _priced(self, model: str | None, usage: Usage | None) -> Usage | None:
+        prices = self._resources.prices
+        price = partial(prices.priced, model, usage, requested=self.model, url=self._url)
+        if usage is None or self._has_priced:
+            return price()
+        # The first price loads a large table, which would hold up the other cases' streams.
+        priced = await anyio.to_thread.run_sync(price)
+        self._has_priced = True
+        return priced
 
     def _not_allowed(self, text: str) -> Ungraded:
         return _broken(f"sent what its API does not allow: {self._resources.quote(text)}")
@@ -161,7 +171,7 @@ class ChatClient(Client):
 
         received, replayed = await self._exchange(body, context, send, agents_reader is not None)
         reply = live or self._read_again(received)
-        return replace(reply, usage=self._priced(reply.model, reply.usage), replayed=replayed)
+        return replace(reply, usage=await self._priced(reply.model, reply.usage), replayed=replayed)
 
     async def _send_either(
         self, body: Json, plain: Json, schema: Any, context: Context, reader: ReplyReader | None
@@ -404,4 +414,4 @@ class Embedder(Client):
 
         (vectors, counts), replayed = await self._exchange(body, context, send, by_agent=False)
         usage = None if replayed else usage_of(counts)
-        return vectors, usage and self._priced(self.model, replace(usage, output_tokens=0))
+        return vectors, usage and await self._priced(self.model, replace(usage, output_tokens=0))

@@ -7,13 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairgate.model.case import Context
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text, fingerprint
-from fairgate.process.searching import Search, searched
 from fairgate.traces.fields import (
     Fields,
-    Malformed, decoded,
+    Malformed,
+    decoded,
     error_text,
     first,
     parse_json,

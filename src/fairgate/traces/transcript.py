@@ -107,7 +107,7 @@ class Transcript:
                     raise Malformed(f"{place}.content", "text or a list of parts")
         if role == "assistant":
             self._add_assistant_fields(message, place, turn)
-        elif role or _RESULT.search(plain_name(message.get("type"))):
+        elif role or _RESULT.search(plain_name(str(message.get("type")))):
             self.trace.round += 1
         counts_if_blank = role == "assistant" or (role == "user" and isinstance(content, str))
         if turn.text or turn.reasoning or turn.calls or counts_if_blank:
