@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, field_validator
 
 from fairgate.agents.base import Agent, Slot, register
-from fairgate.agents.record import is_record, receive_reply
+from fairgate.agents.record import RunReader, is_record
 from fairgate.model.case import Context
 from fairgate.model.errors import Refused
 from fairgate.model.patterns import Selector, compile_selector
@@ -20,7 +20,7 @@ from fairgate.resources import Resources
 from fairgate.traces.messages import to_messages
 
 if TYPE_CHECKING:
-    from fairgate.net.endpoint import Answer
+    from fairgate.net.endpoint import Answer, Endpoint
 
 SUBJECT = "the agent's endpoint"
 
@@ -66,27 +66,26 @@ class HttpAgent(Agent):
         return body
 
     def open_slot(self, resources: Resources) -> Slot:
-        return resources.shared((HttpAgent, id(self)), lambda: _HttpSlot(self, resources))
+        return _HttpSlot(self, resources)
 
     def address(self) -> str:
         return self.http
 
 
 class _HttpSlot(Slot):
-    """It keeps nothing between runs, so one serves all of an agent's slots."""
-
     def __init__(self, agent: HttpAgent, resources: Resources) -> None:
-        from fairgate.net.endpoint import Endpoint
-
         self._agent = agent
         self._resources = resources
+        self._reader = RunReader(agent, resources)
         body = agent.body
         self._body = _default_body if body is None else _compile_body(body, resources.expand)
-        url, headers = resources.expand([agent.http, agent.headers])
-        self._endpoint = Endpoint(url, headers, resources, SUBJECT, served=bool(agent.serve))
+        self._endpoint = resources.shared((HttpAgent, id(agent)), self._connect)
 
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
+    def _connect(self) -> "Endpoint":
+        from fairgate.net.endpoint import Endpoint
+
+        url, headers = self._resources.expand([self._agent.http, self._agent.headers])
+        return Endpoint(url, headers, self._resources, SUBJECT, served=bool(self._agent.serve))
 
     async def run(self, input: Any, context: Context) -> Run:
         body = self._body(input, context)
@@ -102,8 +101,8 @@ class _HttpSlot(Slot):
             error = f"{problem}: {self._resources.quote(answer.text, 500)}"
             run = Run(status="error", error=error, refused=True)
         else:
-            run = await receive_reply(reply, self._agent, context)
-        if not answer.ok and run.status == "completed":
+            run = await self._reader.read(reply, context)
+        if not answer.ok and run.status == "completed" and not run.fault:
             run = replace(run, status="error", error=f"{SUBJECT} answered {answer.status}")
         return replace(run, latency_ms=answer.latency_ms)
 

@@ -97,12 +97,6 @@ class RunReader:
         return reply
 
 
-async def receive_reply(reply: Any, agent: Agent, context: Context) -> Run:
-    run = read_reply(reply, agent)
-    await mark_errors(run.tool_calls, agent.tool_error_pattern, context)
-    return run
-
-
 def read_reply(reply: Any, agent: Agent, prices: Prices = _PUBLISHED_PRICES) -> Run:
     reply = _from_json_text(reply)
     if isinstance(reply, str):

@@ -25,10 +25,6 @@ class Breaker:
     _streak: int = 0
     _until: float = 0
 
-    @property
-    def fault(self) -> Ungraded | None:
-        return self.opened_by.as_error() if self.opened_by else None
-
     def note(self, fault: Fault | Ungraded | None) -> None:
         """How a call ended. Null is an answer, even a wrong one."""
         fault = fault.fault if isinstance(fault, Ungraded) else fault
