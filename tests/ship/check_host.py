@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
+from support.shipped import Scenarios
 
 ROOT = Path(__file__).parents[2]
-SURROUNDINGS = 'echo "$PATH"; command -v python; python -m pip freeze; env | grep -c ^FAIRGATE || :'
+SURROUNDINGS = 'echo "$PATH"; command -v python; python -m pip freeze --exclude=shop; env | grep -c ^FAIRGATE || :'
 PASSED_ON = ("GITHUB_API_URL", "GITHUB_REF", "GITHUB_REPOSITORY", "GITHUB_SERVER_URL")
 
 
@@ -36,6 +37,7 @@ def run_job(actions, trigger, *, first=":", **inputs):
         {"run": f"({SURROUNDINGS}) >{job}/before"},
         {"id": "gate", "uses": "OWNER/fairgate/host@main", "with": inputs},
         always | {"run": f"({SURROUNDINGS}) >{job}/after"},
+        always | {"run": f"cp .fairgate/report.json {job.parent}"},
         always | {"run": f"echo '${{{{ toJSON(steps.gate.outputs) }}}}' >{job}/outputs"},
     ]
     workflow = {"on": trigger.name, "jobs": {"gate": {"runs-on": "here", "steps": steps}}}
@@ -67,6 +69,19 @@ def run_job(actions, trigger, *, first=":", **inputs):
     assert (job / "after").exists(), done.stdout
     assert (job / "after").read_text() == (job / "before").read_text()
     return done.returncode, json.loads((job / "outputs").read_text()), done.stdout
+
+
+class TestOnTheRunner(Scenarios):
+    @pytest.fixture
+    def gate(self, actions, tmp_path):
+        def gate(trigger, *, editable=False):
+            venv = tmp_path / f"python-{trigger.run_id}"
+            first = f'{sys.executable} -I -m venv {venv} && echo {venv}/bin >>"$GITHUB_PATH"'
+            first += f" && {venv}/bin/pip install -e ." * editable
+            code, _, log = run_job(actions, trigger, first=first)
+            return code, json.loads((tmp_path / "report.json").read_text()), log
+
+        return gate
 
 
 def test_a_node_agent_is_recorded_and_gated(actions):

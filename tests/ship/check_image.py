@@ -15,6 +15,7 @@ from support.actions_runner import Actions, Step, outputs_in
 from support.fake_github import FakeGitHub
 from support.github_project import example
 from support.sandbox import wait_for
+from support.shipped import Scenarios
 
 OWNER = (os.getuid(), os.getgid()) if os.getuid() else (1001, 118)
 MOUNTS = {
@@ -60,6 +61,11 @@ PYTHON_PROJECT = {
     """,
 }
 RUNNERS_VENV = {".venv/pyvenv.cfg": "home = /runner\n", ".venv/bin/python": Path("/runner/python")}
+EDITABLE_VENV = {
+    ".venv/pyvenv.cfg": "",
+    ".venv/bin/python": Path("/opt/agent/venv/bin/python"),
+    ".venv/lib/python3.13/site-packages/shop.pth": f"{containers.WORKSPACE}/src",
+}
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +131,16 @@ def project(code=PROBE, **agent):
 def output_of(step):
     assert (step.exit_code, step.outputs.get("verdict")) == (0, "pass"), step.log
     return step.report["suites"][0]["cases"][0]["trials"][0]["output"]
+
+
+class TestInTheImage(Scenarios):
+    @pytest.fixture
+    def gate(self, engine, actions):
+        def gate(trigger, *, editable=False):
+            step = run(engine, actions, trigger, files=EDITABLE_VENV if editable else {})
+            return step.exit_code, step.report, step.log
+
+        return gate
 
 
 def test_a_push_records_and_a_pull_request_is_gated(engine, actions):
