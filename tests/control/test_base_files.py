@@ -110,6 +110,20 @@ def test_a_submodule_is_at_the_bases_commit(project, how, monkeypatch):
     assert base.why == ("the base's `lib` could not be fetched" if how == "unreachable" else None)
 
 
+def test_the_token_is_not_sent_to_a_submodules_own_server(project):
+    with GitServer(project.origin) as ours, GitServer(Repo.bare(project.folder / "x")) as other:
+        modules = f'[submodule "lib"]\npath = lib\nurl = {other.url}\n'
+        project.commits({".gitmodules": modules})
+        project.repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+        project.repo.git("commit", "--message=Add it")
+        project.base = project.repo.head
+        project.repo.commit()
+        project.repo.push()
+        assert "`lib`" in project.doubt(remote=(ours.url, ours.READ_TOKEN))
+    # It accepts the same token, so it would have been asked for objects next.
+    assert {path.partition("?")[0] for path in other.requests} == {"/x/info/refs"}
+
+
 def test_lfs_files_are_the_bases_or_are_named(project):
     names = ("same.bin", "kept.bin", "lost.bin", "unfetched.bin")
     old = {name: pointer(name.encode()) for name in names}

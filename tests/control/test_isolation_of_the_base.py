@@ -224,6 +224,27 @@ def test_a_workspace_link_blames_and_never_excuses_until_the_base_installs_its_o
 
 
 @needs_npm
+def test_a_global_install_is_the_bases_own(project):
+    program = "#!/bin/sh\necho {}"
+    files = {"package.json": json.dumps({"name": "app", "version": "1.0.0", "bin": "app"})}
+    project.commits(files | {"app": program.format("base")}, {"app": program.format("head")})
+    shared = project.folder / "global"
+    path = f"{shared}/bin:{project.variables['PATH']}"
+    project.variables |= {"NPM_CONFIG_PREFIX": str(shared), "PATH": path}
+    project.sh("npm link")
+    assert project.doubt(CommandAgent(["app"])) == "the program `app` leads into the checkout"
+    with project.control(CommandAgent(["app"], build="npm link")) as base:
+        assert (project.sh("app", base), project.sh("app"), base.why) == ("base", "head", None)
+
+
+def test_a_server_that_installs_first_does_not_get_the_pull_requests_environment(project):
+    project.commits()
+    project.venv(project.path / ".venv")
+    with project.control(CommandAgent(["cat"], serve="uv sync && uv run serve")) as base:
+        assert (base.root / ".venv/bin/python").parent.resolve() == base.root / ".venv/bin"
+
+
+@needs_npm
 def test_a_copy_of_the_repositorys_package_in_node_modules(project):
     needs = {"@shop/lib": "file:lib"}
     project.commits(*(node_files(side, dependencies=needs) for side in ("base", "head")))

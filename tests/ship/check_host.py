@@ -13,7 +13,7 @@ from support.fake_github import FakeGitHub
 from support.shipped import Scenarios
 
 ROOT = Path(__file__).parents[2]
-SURROUNDINGS = 'echo "$PATH"; command -v python; python -m pip freeze --exclude=shop; env | grep -c ^FAIRGATE || :'
+SURROUNDINGS = 'echo "$PATH"; command -v python; python -m pip freeze; env | grep -c ^FAIRGATE || :'
 PASSED_ON = ("GITHUB_API_URL", "GITHUB_REF", "GITHUB_REPOSITORY", "GITHUB_SERVER_URL")
 
 

@@ -42,7 +42,8 @@ import json, os, urllib.request
 def reply(text):
     body = {"model": "m", "messages": [{"role": "user", "content": text}]}
     url = os.environ["MODEL_URL"] + "/chat/completions"
-    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 """
 SERVED = {"http": "http://127.0.0.1:${FAIRGATE_PORT}", "serve": "python server.py ${FAIRGATE_PORT}"}

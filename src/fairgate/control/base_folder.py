@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,11 @@ from fairgate.model.errors import JobError, Ungraded
 from fairgate.process.children import temporary_folder
 from fairgate.resources import Resources
 
-_SHARED_INSTALL = re.compile(r"(?<![\w.})/])/\S*/(pip|python)[\d.]*\s+(-m\s+pip\s+)?install\b")
+_INSTALLS = re.compile(r"\b(pip3?|uv|poetry|pipenv|pdm|p?npm|yarn|bun) (install|sync|ci|i)\b")
+_SHARED_INSTALL = re.compile(
+    r"(?<![\w.})/])/\S*/(pip|python)[\d.]*\s+(-m\s+pip\s+)?install\b"
+    r"|\binstall\b[^;&|\n]*--(python|target|prefix)[ =]/"
+)
 
 
 class BaseFolder:
@@ -56,7 +60,7 @@ class BaseFolder:
 
     def environment(self, agents: Iterable[Agent]) -> dict[str, str]:
         """The variables for the base's agents. It is called once, before their builds."""
-        builds = [" ".join(commands(agent, "build")) for agent in agents if agent.build]
+        builds = [build for agent in agents for build in _builds_of(agent)]
         for build in builds:
             if self._paths.found_in(build) or _SHARED_INSTALL.search(build):
                 raise JobError(
@@ -83,6 +87,14 @@ class BaseFolder:
             return next(self._doubts.about(agent, head_agent), None)
         except (JobError, Ungraded, OSError) as error:
             return f"the base's environment could not be inspected: {error}"
+
+
+def _builds_of(agent: Agent) -> Iterator[str]:
+    """Its `build`, and any other command of its that installs something first."""
+    for key in ("build", "serve", "command"):
+        command = " ".join(commands(agent, key))
+        if command and (key == "build" or _INSTALLS.search(command)):
+            yield command
 
 
 def _hand_over(root: Path, owner: tuple[int, int]) -> None:

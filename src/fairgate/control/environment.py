@@ -17,6 +17,18 @@ NODE_MODULES = "node_modules"
 MACHINE_VARIABLES = ("HOME", "TMPDIR")
 """They are the same for both sides, even where they lie in the checkout."""
 _DOTENV_VALUE = re.compile(r"""(?<=[="'])/[^"'\r\n]*""")
+# Where each tool installs outside the project, as a place in a folder of the base's own.
+_INSTALL_FOLDERS = {
+    "CARGO_INSTALL_ROOT": ".",
+    "GOBIN": "bin",
+    "npm_config_prefix": ".",
+    "PIPX_BIN_DIR": "bin",
+    "PIPX_HOME": "pipx",
+    "POETRY_VIRTUALENVS_PATH": "poetry",
+    "UV_TOOL_BIN_DIR": "bin",
+    "UV_TOOL_DIR": "uv",
+    "WORKON_HOME": "pipenv",
+}
 _SHELL_VARIABLES = ("_", "OLDPWD")
 
 
@@ -78,7 +90,12 @@ class Environment:
     def _point_at(
         self, own: dict[Path, Path], variables: dict[str, str], builds: Sequence[str]
     ) -> None:
-        """Turns fairgate, pip, uv and conda to the base's own environments."""
+        """Turns fairgate and the installers to the base's own environments."""
+        tools = self._paths.base.parent / "tools"
+        variables.pop("NPM_CONFIG_PREFIX", None)
+        variables |= {name: str(tools / place) for name, place in _INSTALL_FOLDERS.items()}
+        if self._head.in_container:  # Elsewhere, pip refuses `--user` in these environments.
+            variables["PYTHONUSERBASE"] = str(tools)
         if default := own.get(_prefix(self._outside_python())):
             variables["FAIRGATE_PYTHON"] = str(default / "bin" / "python")
         for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "UV_PYTHON"):
@@ -87,7 +104,7 @@ class Environment:
                 if name != "UV_PYTHON" or prefix in own:
                     variables[name] = str(own.get(prefix, self._paths.base.parent / name.lower()))
         first = [own[_prefix(at)] for at in pythons.on_path(self._head) if _prefix(at) in own]
-        _extend(variables, "PATH", [str(folder / "bin") for folder in first], first=True)
+        _extend(variables, "PATH", [str(folder / "bin") for folder in (*first, tools)], first=True)
         if first and ("UV_SYSTEM_PYTHON" in variables or any("--system" in at for at in builds)):
             variables["UV_PYTHON"] = str(first[0] / "bin" / "python")
         variables["UV_VENV_CLEAR"] = "1"  # Else `uv venv` refuses the one that is there.
