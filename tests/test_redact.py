@@ -100,7 +100,6 @@ TOKENS = [
     *(prefix + BODY for prefix in ("sk_live_", "hf_", "gsk_", "hooks.slack.com/services/T0/B0/")),
     "AKIA" + "A2B3" * 4,
     f"eyJ{BODY}.eyJ{BODY}.{BODY}",
-    "-----BEGIN RSA {0}-----\n{1}\n-----END RSA {0}-----".format("PRIVATE KEY", BODY),
 ]
 
 
@@ -118,6 +117,7 @@ def test_a_token_with_a_known_prefix_needs_no_variable(token):
         "login(user='ann', apiKey='%s')",
         "GET /v1?client_secret=%s&page=2",
         "client_secret: %s, then more",
+        "-----BEGIN RSA {0}-----%s-----END RSA {0}-----".format("PRIVATE KEY"),
         "redis://:%s@cache:6379",
     ],
 )

@@ -41,9 +41,11 @@ _AUTHORIZATION = (
     # With no scheme, a plain word is more likely to be prose.
     r"(?:bearer |basic |token |(?=[\w.~+/=-]*[\d_=-])))[\w.~+/=-]{8,}"
 )
+_PRIVATE_KEY = r"(-----BEGIN[ A-Z0-9]{0,40}PRIVATE KEY(?: BLOCK)?-----)(?:[^-]|-(?!----))++"
 _LABELLED = (
+    (("-----begin",), _PRIVATE_KEY),
     (("authorization", "api-key"), _AUTHORIZATION),
-    (("pass", "secret", "key", "token"), _ASSIGNED),
+    (("passw", "passph", "secret", "key", "token"), _ASSIGNED),
     (("key=", "token=", "sig=", "signature="), _IN_QUERY),
     (("://",), _URL_PASSWORD),
 )
@@ -60,8 +62,6 @@ _PREFIXES = {
     "dapi": r"[a-f0-9]{32}",
     "hooks.slack.com/": r"(?:services|workflows|triggers)/[\w/+-]{20,}",
     "discord.com/api/webhooks/": r"\d+/[\w-]{20,}",
-    "-----BEGIN": r"[ A-Z0-9]{0,40}PRIVATE KEY(?: BLOCK)?-----(?:[^-]|-(?!----))*+"
-    r"(?:-----END[ A-Z0-9]{0,60}-----)?",
     **dict.fromkeys(["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),
     **dict.fromkeys(["sk_live_", "sk_test_", "rk_live_", "rk_test_"], r"[A-Za-z0-9]{10,}"),
     **dict.fromkeys(["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_", "hf_", "r8_"], _LETTERS),
@@ -69,6 +69,9 @@ _PREFIXES = {
     **dict.fromkeys(["github_pat_", "glpat-", "AIza", "ya29.", "GOCSPX-", "xapp-"], _WORDS),
     **dict.fromkeys(["pypi-AgE", "lsv2_", "tvly-", "pcsk_", "dop_v1_"], _WORDS),
 }
+_ANY_PREFIX = "|".join(map(re.escape, _PREFIXES))
+_LONG_WORD = b"w" * 18
+_WORD_SHAPE = bytes(ord("w" if chr(n).isalnum() or chr(n) in "_-./" else " ") for n in range(256))
 
 
 def credentials_in(environment: Mapping[str, str]) -> list[str]:
@@ -121,7 +124,10 @@ class Redactor:
         for secret in self._secrets:
             if secret in text:
                 text = text.replace(secret, MASK)
-        text = _without_tokens(text)
+        if len(text) >= len(_LONG_WORD):
+            text = _without_tokens(text)
+        if ":" in text or "=" in text or "," in text or "-----" in text:
+            text = _without_labelled(text)
         for pattern in self._patterns:
             try:
                 text = pattern.sub(_mask, text, timeout=PATTERN_SECONDS)
@@ -185,16 +191,23 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _without_tokens(text: str) -> str:
-    """Hides what shows by its own form, or by its label, that it is a secret."""
-    if len(text) >= 18:
-        for prefix in _PREFIXES:
-            if prefix in text:
-                text = _token(prefix).sub(MASK, text)
-    if ":" in text or "=" in text or "," in text:
-        lowered = text.lower()
-        for words, pattern in _LABELLED:
-            if any(map(lowered.__contains__, words)):
+    """Hides the tokens that have a known prefix. Only long words are searched for one."""
+    shape = text.encode("ascii", "replace").translate(_WORD_SHAPE)
+    if _LONG_WORD not in shape:
+        return text
+    words = [text[each.start() : each.end()] for each in re.finditer(_LONG_WORD + b"+", shape)]
+    for prefix in dict.fromkeys(re.findall(_ANY_PREFIX, " ".join(words))):
+        text = _token(prefix).sub(MASK, text)
+    return text
+
+
+def _without_labelled(text: str) -> str:
+    lowered = text.lower()
+    for words, pattern in _LABELLED:
+        for word in words:
+            if word in lowered:
                 text = re.sub(pattern, rf"\1{MASK}", text)
+                break
     return text
 
 
