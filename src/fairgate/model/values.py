@@ -77,15 +77,23 @@ def same(left: Any, right: Any) -> bool:
 
 def _canonical(value: Any) -> str:
     """Compact JSON, with sorted keys and one spelling for each number."""
-    if isinstance(value, str):
-        return _quoted(value)
+    # Text is most of all values, so it is spared a call.
     if isinstance(value, dict):
         if not value:
             return "{}"
-        keys = sorted(value, key=str) if len(value) > 1 else value
-        return "{" + ",".join([f"{_quoted(str(k))}:{_canonical(value[k])}" for k in keys]) + "}"
+        members = []
+        for key in sorted(value, key=str):
+            item = value[key]
+            text = _quoted(item) if type(item) is str else _canonical(item)
+            members.append(f"{_quoted(str(key))}:{text}")
+        return f"{{{','.join(members)}}}"
     if isinstance(value, (list, tuple)):
-        return f"[{','.join(map(_canonical, value))}]"
+        items = []
+        for item in value:
+            items.append(_quoted(item) if type(item) is str else _canonical(item))
+        return f"[{','.join(items)}]"
+    if isinstance(value, str):
+        return _quoted(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if value is BLANK:
@@ -97,7 +105,7 @@ def _canonical(value: Any) -> str:
 
 def fingerprint(*parts: Any) -> str:
     """A short digest that is equal for values that are the `same`. Baselines store it."""
-    return _digest(f"[{','.join(map(_canonical, parts))}]")
+    return _digest(_canonical(parts))
 
 
 def fingerprinter(*parts: Any) -> Callable[[Any], str]:
