@@ -432,3 +432,22 @@ def test_a_verify_script_changes_with_what_it_imports(argv):
 def test_quoting_a_number_is_listed():
     changes = between(*(suite(case("a", check(value=each))) for each in (7, "7")))
     assert brief(changes) == [("assertion_edited", "contains", "7", '"7"')]
+
+
+def test_so_does_the_function_that_embeds_for_similar():
+    similar = suite(case("a", check("similar", model="vectors:embed")))
+    base, head = (
+        project(similar, {"vectors.py": "from rules import embed", "rules.py": f"embed = {name}"})
+        for name in ("one", "other")
+    )
+    assert [each.kind for each in eval_changes(base, head)] == ["scorer_changed"]
+
+
+@pytest.mark.parametrize("rest", ["\ndef broken(:", " + 1" * 2000], ids=["syntax", "depth"])
+def test_a_module_that_cannot_be_followed_counts_whole(rest):
+    scored = suite(case("a", check("python", "checks:score")))
+    base, head = (
+        project(scored, {"checks.py": "from rules import score", "rules.py": f"score = {n}{rest}"})
+        for n in (1, 0)
+    )
+    assert [each.kind for each in eval_changes(base, head)] == ["scorer_changed"]

@@ -4,6 +4,7 @@ import ast
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from fairgate.assertions.base import Assertion, Inherited
@@ -11,6 +12,7 @@ from fairgate.model.values import fingerprint
 
 _ROOTS = ("", "src/")
 _EVERYTHING = "*"
+_FUNCTION_FIELDS = {"python": "value", "similar": "model"}
 _LONGEST_NAME = 20
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -44,23 +46,25 @@ def source_digest(target: str, suite: Inherited) -> str | None:
 
 
 def code_digest(assertion: Assertion, suite: Inherited) -> str | None:
-    """A digest of a scorer or a `verify` script, and of what it uses from the project's modules.
+    """A digest of the user's function or script, and of what it uses from the project's modules.
 
     It is compared between two commits, and never stored.
     """
-    target, roots, name = assertion.value, list(_ROOTS), _EVERYTHING
-    if assertion.kind == "python" and isinstance(target, str):
-        module, _, name = target.partition(":")
-    elif assertion.kind != "verify" or not isinstance(target, list):
+    kind, value = assertion.kind, assertion.value
+    function = getattr(assertion, _FUNCTION_FIELDS[kind]) if kind in _FUNCTION_FIELDS else None
+    if isinstance(function, str):
+        module, _, name = function.partition(":")
+        return _digest_of_used((module, name), suite.read_file, _ROOTS)
+    if kind != "verify" or not isinstance(value, list):
         return None
-    elif "-m" in target[:-1]:
-        module = target[target.index("-m") + 1]
-    elif script := _script(target):
+    if script := _script(value):
         folder, module = posixpath.split(script.removesuffix(".py"))
-        roots.insert(0, posixpath.join(folder, ""))
-    else:
-        return None
-    return fingerprint(sorted(_used((module, name), suite.read_file, roots)))
+        roots = posixpath.join(folder, ""), *_ROOTS
+        return _digest_of_used((module, _EVERYTHING), suite.read_file, roots)
+    if "-m" in value[:-1]:
+        module = value[value.index("-m") + 1]
+        return _digest_of_used((module, _EVERYTHING), suite.read_file, _ROOTS)
+    return None
 
 
 def _script(argv: Sequence[str]) -> str | None:
@@ -113,6 +117,18 @@ class _Module:
             yield module, ".".join(filter(None, [attribute, rest])) or _EVERYTHING
         if name not in self.imports and name not in self.statements:
             yield from ((module, dotted) for module, _ in self.imports.get(_EVERYTHING, ()))
+
+
+@lru_cache(maxsize=64)  # Each case may give one script arguments of its own.
+def _digest_of_used(
+    start: _Name, read: Callable[[str], bytes | None], roots: tuple[str, ...]
+) -> str:
+    sources: dict[str, bytes | None] = {}
+    try:
+        used = _used(start, lambda path: sources.setdefault(path, read(path)), roots)
+    except RecursionError:  # An expression is too deep to walk, so all that was read counts.
+        return fingerprint(sources)
+    return fingerprint(sorted(used))
 
 
 def _used(start: _Name, read: Callable[[str], bytes | None], roots: Sequence[str]) -> set[str]:

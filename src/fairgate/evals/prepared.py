@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
+from operator import call
 from typing import Any
 
 from pydantic import ValidationError
@@ -30,7 +32,7 @@ class Check:
     value: Any
     fingerprint: str
     code: str | None = None
-    """A digest of a scorer's code. Unlike the fingerprint, it follows imports."""
+    """A digest of the project's code that it runs. Unlike the fingerprint, it follows imports."""
 
     @property
     def takes_expected(self) -> bool:
@@ -149,12 +151,13 @@ class _Checks:
         self._plans: dict[tuple[int, ...], list[_Maker]] = {}
 
     def of(self, case: Case) -> list[Check]:
-        given = (*self._common, *case.assertions)
-        key = tuple(map(_identity, case.assertions))
+        own = case.assertions
+        given = (*self._common, *own) if own else self._common
+        key = tuple(map(_identity, own)) if own else ()
         if (plan := self._plans.get(key)) is None:
             names = _unique_names(tuple(self._label(each) for each in given))
             plan = self._plans[key] = list(map(self._maker, given, names))
-        return [make(case, given[index]) for index, make in enumerate(plan)]
+        return list(map(call, plan, repeat(case), given))
 
     def _label(self, given: Assertion | WithValue) -> tuple[str, str | None]:
         assertion = self._inherit(given)
@@ -178,14 +181,13 @@ class _Checks:
         key = _identity(given), name
         if key not in self._makers:
             assertion = self._inherit(given)
+            code = code_digest(assertion, self._inherited)
             if type(given) is WithValue:
-                self._makers[key] = _with_given_value(assertion, name)
+                self._makers[key] = _with_given_value(assertion, name, code)
             elif assertion.value is MISSING and assertion.takes_value:
-                self._makers[key] = _with_value_from_case(assertion, name)
+                self._makers[key] = _with_value_from_case(assertion, name, code)
             else:
-                self._makers[key] = _always(
-                    assertion, name, code_digest(assertion, self._inherited)
-                )
+                self._makers[key] = _always(assertion, name, code)
         return self._makers[key]
 
 
@@ -193,28 +195,28 @@ def _identity(given: Assertion | WithValue) -> int:
     return -id(given.bare) if type(given) is WithValue else id(given)
 
 
-def _always(assertion: Assertion, name: str, code: str | None = None) -> _Maker:
+def _always(assertion: Assertion, name: str, code: str | None) -> _Maker:
     check = Check(assertion, name, assertion.value, assertion.fingerprint, code)
     return lambda case, given: check
 
 
-def _with_given_value(bare: Assertion, name: str) -> _Maker:
+def _with_given_value(bare: Assertion, name: str, code: str | None) -> _Maker:
     digest = fingerprinter(bare.kind, bare.settings() | {"value": BLANK})
     last = Check(bare, name, MISSING, "")
 
     def make(case: Case, given: WithValue) -> Check:
         nonlocal last
         if given.value != last.value:
-            last = Check(bare, name, given.value, digest(given.value))
+            last = Check(bare, name, given.value, digest(given.value), code)
         return last
 
     return make
 
 
-def _with_value_from_case(bare: Assertion, name: str) -> _Maker:
+def _with_value_from_case(bare: Assertion, name: str, code: str | None) -> _Maker:
     selector, parse, own = bare.from_, bare.parse_value, bare.fingerprint
     if callable(selector):
-        return _always(bare, name)
+        return _always(bare, name, code)
 
     def make(case: Case, given: Assertion) -> Check:
         if selector:
@@ -226,7 +228,7 @@ def _with_value_from_case(bare: Assertion, name: str) -> _Maker:
         else:
             value, digest = case.expected, own
         try:
-            return Check(bare, name, parse(value), digest)
+            return Check(bare, name, parse(value), digest, code)
         except ValidationError as error:
             reason = _reason(error)
             raise ValueError(f"`{name}` cannot use `{selector or 'expected'}`: {reason}") from None

@@ -1,5 +1,6 @@
 """Everything that one manifest describes, and parts of it: by name, or as shards."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -82,14 +83,13 @@ def digest(project: Project) -> str:
         hashed.update(
             repr((suite.name, suite.rules, agent.errors, agent.tool_error_pattern)).encode()
         )
+        parts: list[object] = []
         for each in suite.cases:
-            checks = [
-                (check.name, check.fingerprint, check.assertion.required, check.assertion.policy)
-                for check in each.checks
-            ]
-            hashed.update(
-                ascii((each.case.id, each.case.session, each.fingerprint, checks)).encode()
-            )
+            parts += each.case.id, each.case.session, each.fingerprint
+            for check in each.checks:
+                given = check.assertion
+                parts += check.name, check.fingerprint, check.code, given.required, given.policy
+        hashed.update(json.dumps(parts).encode())
     return hashed.hexdigest()
 
 
