@@ -84,6 +84,11 @@ def replies_that_call(name):
         {"output": "x", "tool_calls": [json.dumps(named)]},
         {"events": [{"choices": [{"delta": {"tool_calls": [chat_call(name)]}}]}]},
         {"events": [{"type": "tool_call", **named}]},
+        {
+            "output": "x",
+            "tool_calls": [],
+            "events": [{"choices": [{"delta": {}}]}, {"type": "tool_call", **named}],
+        },
         {"output": "x", "function_calls": [{"name": name, "parameters": ARGS}]},
         {"output": "x", "tool_calls": [], "messages": [message]},
         {"output": message, "tool_calls": []},
@@ -249,6 +254,13 @@ def test_why_calls_may_be_missing(reply, gap):
 
 def test_plain_text_leaves_tool_assertions_ungraded():
     assert outcome(ToolsForbidden("rm"), "Deleted.") == "evidence"
+
+
+def test_so_does_plain_text_that_is_streamed():
+    async def agent(input):
+        yield "Deleted."
+
+    assert trial_of(FunctionAgent(agent), ToolsForbidden("rm")).cause == "evidence"
 
 
 def test_a_sub_agents_call_inside_a_result_makes_the_trace_partial():

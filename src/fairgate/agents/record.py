@@ -32,6 +32,7 @@ from fairgate.traces.outputs import (
     read_output,
     read_replies,
 )
+from fairgate.traces.reply import Reply
 from fairgate.traces.transcript import CALL_LISTS, read_messages, role_of
 from fairgate.traces.unread import has_unread_call
 
@@ -126,9 +127,11 @@ def _from_json_text(reply: Any) -> Any:
 
 
 def _read_record(record: Fields, agent: Agent, prices: Prices) -> Run:
+    streamed, events = read_chunks(record.get("events"))
+    record = {**record, "events": events}
     output = record.get("output")
     of_output = read_output(output)
-    readings = [*_readings(record), *filter(None, [of_output])]
+    readings = [*_readings(record, streamed), *filter(None, [of_output])]
     if of_output and of_output.text is not None:
         output = of_output.text
     elif output is None and (texts := [each.text for each in readings if each.text is not None]):
@@ -152,16 +155,17 @@ def _read_record(record: Fields, agent: Agent, prices: Prices) -> Run:
     )
 
 
-def _readings(record: Fields) -> Iterator[Reading]:
+def _readings(record: Fields, streamed: Sequence[Reply]) -> Iterator[Reading]:
     """Each account of the run that a record gives."""
     for name in CALL_LISTS:
         if (listed := record.get(name)) is not None:
             yield Reading(calls=read_calls(parsed_if_json(listed), name), whole=True)
     if (messages := parsed_if_json(record.get("messages"))) is not None:
         yield Reading.of(read_messages(messages), whole=True, messages=messages)
+    if streamed:
+        yield read_replies(streamed)
     if (events := record.get("events")) is not None:
-        chunks = read_chunks(events)
-        yield read_replies(chunks) if chunks else Reading.of(read_events(events), whole=True)
+        yield Reading.of(read_events(events), whole=not streamed)
 
 
 def _usage(record: Fields, readings: Sequence[Reading], prices: Prices) -> Usage | None:
@@ -226,8 +230,6 @@ def _gap(
 
 def _has_unread(record: Fields, readings: Sequence[Reading]) -> bool:
     rest = dict(record)
-    if any(each.is_stream for each in readings):
-        del rest["events"]  # Its pieces look like calls, and their reader has searched them.
     listed = [rest.pop(name) for name in CALL_LISTS if name in rest]
     calls = [call for each in readings for call in each.calls]
     return (

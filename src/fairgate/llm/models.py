@@ -99,7 +99,7 @@ class OpenAI(Provider):
     )
 
     def _connect(self, resources: Resources, has_tools: bool) -> "ChatClient":
-        from fairgate.llm.clients import OpenAIClient, ResponsesClient
+        from fairgate.llm.chat_apis import OpenAIClient, ResponsesClient
 
         chat = OpenAIClient(self, resources)
         # OpenAI's reasoning models refuse tools in Chat Completions.
@@ -114,7 +114,7 @@ class Anthropic(Provider):
     kind = "anthropic"
 
     def _connect(self, resources: Resources, has_tools: bool) -> "ChatClient":
-        from fairgate.llm.clients import AnthropicClient
+        from fairgate.llm.chat_apis import AnthropicClient
 
         return AnthropicClient(self, resources)
 

@@ -51,7 +51,7 @@ class ChatReader(ReplyReader):
                 self._unread |= has_unread_call(choice)
             else:
                 self._note_model(event.get("model"))
-                self._read_choice(choice, choice.get("delta") or {}, streamed=True)
+                self._read_choice(choice, first(choice, "delta", "message") or {}, streamed=True)
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self._usage = usage_of(usage)
         return False
@@ -321,7 +321,7 @@ def api_of(value: Any) -> Api | None:
             return CHAT
         case {"object": "response"}:
             return RESPONSES
-        case {"type": str(kind)} if kind.startswith("response."):
+        case {"type": str(kind)} if kind.startswith("response.") and "data" not in value:
             return RESPONSES
         case {"stop_reason": _, "role": "assistant", "content": list()}:
             return ANTHROPIC

@@ -38,20 +38,24 @@ def read_events(events: Any) -> Transcript:
     return transcript
 
 
-def read_chunks(events: Any) -> list[Reply]:
-    """The replies that an SDK's chunks make up, one after another. None for other events."""
-    if not (isinstance(events, list) and events and (api := api_of(events[0]))):
-        return []
+def read_chunks(events: Any) -> tuple[list[Reply], Any]:
+    """The replies that the chunks of an SDK's streams make up, and the other events."""
+    if not isinstance(events, list):
+        return [], events
     readers: list[ReplyReader] = []
-    current = None
+    others, current = [], None
     for event in events:
-        id = first(event, "id", "responseId", "response_id") if isinstance(event, dict) else None
-        opens = isinstance(event, dict) and event.get("type") in (
-            "message_start",
-            "response.created",
-        )
-        if not readers or opens or (id and current and id != current):
+        if not (api := api_of(event)) or event.get("object") == "response" or "content" in event:
+            others.append(event)
+            continue
+        id = first(event, "id", "responseId", "response_id")
+        opens = event.get("type") in ("message_start", "response.created")
+        if (
+            opens
+            or (id and current and id != current)
+            or not isinstance(readers and readers[-1], api.reader)
+        ):
             readers.append(api.reader())
         current = id or current
         readers[-1].read_event("", as_text(event), None)
-    return [reader.reply() for reader in readers]
+    return [reader.reply() for reader in readers], others

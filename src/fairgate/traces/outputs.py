@@ -42,7 +42,6 @@ class Reading:
     """Each with its model."""
     failure: str | None = None
     provider_error: str | None = None
-    is_stream: bool = False
 
     @classmethod
     def of(cls, transcript: Transcript, *, whole: bool, messages: Sequence[Any] = ()) -> Self:
@@ -78,8 +77,7 @@ def read_output(value: Any) -> Reading | None:
         return None
     items = value if isinstance(value, list) else [value]
     if items and all(map(api_of, items)):
-        replies = read_replies([_read_reply(item) for item in items])
-        return replace(replies, is_stream=False)
+        return read_replies([_read_reply(item) for item in items])
     if isinstance(value, list):
         if not is_conversation(value):
             return None
@@ -115,7 +113,6 @@ def read_replies(replies: Sequence[Reply]) -> Reading:
         unread=any(reply.unread for reply in replies),
         usage=[(reply.model, reply.usage) for reply in replies],
         provider_error=last.error,
-        is_stream=True,
     )
 
 
