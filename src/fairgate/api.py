@@ -28,10 +28,11 @@ from fairgate.engine.earlier import read_report
 from fairgate.engine.evaluate import Evaluation, run_to_end
 from fairgate.engine.output import report_pieces, write_file
 from fairgate.engine.reporters import Graded, Reporter, evaluate_with
+from fairgate.engine.tapes import Tapes, as_record, tapes_named
 from fairgate.evals.case import Case, Conversation
 from fairgate.evals.project import Project
 from fairgate.evals.suite import Require, Suite
-from fairgate.gate import compare, to_record
+from fairgate.gate import compare
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.case import Context
@@ -40,7 +41,7 @@ from fairgate.model.record import Baseline
 from fairgate.model.report import CaseResult, Report, SuiteResult
 from fairgate.model.run import Run
 from fairgate.render import comment, html, junit
-from fairgate.resources import Resources
+from fairgate.resources import Resources, side_environment
 
 __all__ = [
     "Anthropic",
@@ -110,6 +111,7 @@ class _Options(TypedDict, total=False):
     raise_reporter_errors: bool
     cancellation: Cancellation | None
     false_alarm: float | None
+    live: bool
 
 
 async def run_async(
@@ -121,10 +123,12 @@ async def run_async(
     raise_reporter_errors: bool = False,
     cancellation: Cancellation | None = None,
     false_alarm: float | None = None,
+    live: bool = False,
 ) -> Report:
     """Run a suite, several suites or a manifest, and gate against an earlier report.
 
-    `job="record"` runs as many trials as a baseline needs. Nothing is written or stored.
+    `job="record"` runs as many trials as a baseline needs. The earlier report's tapes are
+    replayed, unless `live`. Nothing is written or stored.
     """
     project, resources = _project(evals)
     if false_alarm is not None:
@@ -140,8 +144,11 @@ async def run_async(
         warnings=project.warnings,
     )
     stop, theirs = Cancellation(), cancellation or Cancellation()
-    earlier = _as_baseline(baseline) if baseline else None
+    earlier = Baseline(as_record(baseline), 0) if baseline else None
     evaluation = Evaluation(header, project, resources, earlier, stop)
+    if earlier and baseline and baseline.tapes and not live:
+        evaluation.offer_tapes(earlier.record, lambda _: baseline.tapes.read)
+    header.tapes = evaluation.tapes
     # `max_time` and a reporter's error stop this run, and not others that share `cancellation`.
     with theirs.notifying(lambda: stop.cancel(str(theirs.reason))):
         return await evaluate_with(reporters, evaluation, raise_errors=raise_reporter_errors)
@@ -162,11 +169,15 @@ def run(evals: Evals, **options: Unpack[_Options]) -> Report:
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Read a `report.json`. Raises `UsageError` if it cannot be read."""
-    return read_report(Path(path))
+    return replace(read_report(Path(path)), tapes=Tapes.beside(Path(path)))
 
 
 def save_report(report: Report, path: str | os.PathLike[str]) -> None:
     write_file(Path(path), report_pieces(report))
+    if report.tapes:
+        saved = Tapes.beside(Path(path))
+        saved.others.append(report.tapes.read)
+        saved.keep_only(tapes_named(report))
 
 
 def _project(evals: Evals) -> tuple[Project, Resources]:
@@ -179,9 +190,7 @@ def _project(evals: Evals) -> tuple[Project, Resources]:
     suites = [evals] if isinstance(evals, Suite) else list(evals)
     if not suites or len({suite.name for suite in suites}) < len(suites):
         raise UsageError("give at least one suite, and each a name of its own")
-    return Project([suite.prepared for suite in suites]), Resources()
-
-
-def _as_baseline(report: Report) -> Baseline:
-    report = replace(report, commit=report.commit or "earlier")
-    return Baseline(to_record(report, report.started_at, ancestor=None, previous=None), 0)
+    secrets = [name for suite in suites for name in suite.prepared.agent.secrets]
+    environment, redactor = side_environment(os.environ, Path.cwd(), secrets=secrets)
+    project = Project([suite.prepared for suite in suites])
+    return project, Resources(environment=environment, redactor=redactor)

@@ -46,7 +46,7 @@ def keep_run(run: Run, redactor: Redactor) -> Run:
     changes = {name: value for name, value in kept.items() if value != getattr(run, name)}
     altered = list(changes)
 
-    calls = [_keep_call(call, redactor) for call in run.tool_calls]
+    calls = [keep_call(call, redactor) for call in run.tool_calls]
     if calls and calls != run.tool_calls:
         changes["tool_calls"] = calls
         pairs = list(zip(calls, run.tool_calls, strict=True))
@@ -77,7 +77,7 @@ def keep_run(run: Run, redactor: Redactor) -> Run:
     return replace(run, **changes) if changes else run
 
 
-def _keep_call(call: ToolCall, redactor: Redactor) -> ToolCall:
+def keep_call(call: ToolCall, redactor: Redactor) -> ToolCall:
     return ToolCall(
         keep(call.name, redactor, 200),
         keep(call.arguments, redactor, PART_CHARACTERS),

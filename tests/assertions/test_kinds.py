@@ -107,7 +107,8 @@ def test_the_common_kinds_load_nothing_heavy():
 import sys, fairgate as f
 checks = [f.Equals("x"), f.Contains("x"), f.NotContains("y"), f.NonEmpty(), f.MaxLatency(60),
           f.ToolsCalled([]), f.ToolsForbidden("a"), f.ToolsSucceeded(), f.Trajectory([])]
-report = f.run(f.Suite(name="s", agent=lambda x: x, cases=[f.Case("c", "x")], assertions=checks))
+agent = lambda x: {"output": x, "tool_calls": []}
+report = f.run(f.Suite(name="s", agent=agent, cases=[f.Case("c", "x")], assertions=checks))
 heavy = {"regex", "jsonschema", "jmespath", "httpx", "aiohttp", "pydantic_ai", "langgraph"}
 print(report.verdict, *heavy & set(sys.modules))
 """

@@ -155,3 +155,16 @@ def test_the_fingerprint_follows_the_scorers_own_code():
     assert fingerprint(source) == fingerprint(source.replace("return 1", "return 2") + "  # note")
     assert fingerprint(source) != fingerprint(source.replace("5", "50"))
     assert fingerprint(source) != fingerprint(source.replace("<", "<="))
+
+
+def test_a_scorers_own_assert_fails_the_assertion(sandbox):
+    code = """
+        def answer(text): return text
+        def polite(case, run):
+            assert "please" in run.output, "it never says please"
+            return True
+    """
+    result = sandbox.project(code, ["now", "please"], **{"assert": [{"python": "agent:polite"}]})
+    cases = result.fairgate("run").cases
+    assert (cases["now"]["outcome"], cases["please"]["outcome"]) == ("fail", "pass")
+    assert cases["now"]["trials"][0]["assertions"][1]["feedback"] == "it never says please"

@@ -71,7 +71,7 @@ def test_a_failure_envelope_is_a_failure():
 
 
 def test_no_calls_is_a_success_that_says_so():
-    result = grade(ToolsSucceeded(), "text")
+    result = grade(ToolsSucceeded(), calling())
     assert (result.score, result.feedback) == (1, "there were no tool calls")
 
 

@@ -19,6 +19,7 @@ FENCE = re.compile(r'^(`{3,})(\w*)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE 
 AGENT = "agent: {command: [cat]}\n"
 JUDGE = "judge: {openai: {model: any}}\n"
 SUITE = "suites:\n- name: s\n  cases: [{input: x, expected: x, metadata: {}}]\n"
+CHECKED = f"{SUITE}  assert: [equals]\n"
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -30,7 +31,7 @@ def as_manifest(block):
         return f"version: 1\n{AGENT}{JUDGE}{SUITE}{textwrap.indent(block, '  ')}"
     if "suites" not in keys and keys[:1] not in (["agent"], ["judge"]):
         return None
-    parts = {"version": "version: 1\n", "agent": AGENT, "judge": JUDGE, "suites": SUITE}
+    parts = {"version": "version: 1\n", "agent": AGENT, "judge": JUDGE, "suites": CHECKED}
     return block + "".join(text for key, text in parts.items() if key not in keys)
 
 

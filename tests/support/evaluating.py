@@ -24,7 +24,7 @@ def report_of(agent, cases, *assertions, environment=(), folder=None, in_contain
     resources.folder, resources.in_container = folder or resources.folder, in_container
     header = Report(started_at=datetime.now(UTC))
     evaluation = Evaluation(header, Project([prepared]), resources, None, Cancellation())
-    return anyio.run(evaluation.evaluate, evaluation.first_round())
+    return anyio.run(evaluation.evaluate)
 
 
 def trials_of(*arguments, **options):

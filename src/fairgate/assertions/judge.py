@@ -43,6 +43,12 @@ CONTRACTS = {
     "schema": "Reply with one JSON value that fits this JSON Schema, and nothing else:",
 }
 
+_SCORE_SCHEMA = {
+    "type": "object",
+    "properties": {"feedback": {"type": "string"}, "score": {"type": "number"}},
+    "required": ["feedback", "score"],
+    "additionalProperties": False,
+}
 _FENCE = re.compile(r"```(?:[\w-]*[ \t]*\r?\n)?(.*)```", re.DOTALL)
 _NUMBER = re.compile(r"0(\.[0-9]+)?|1(\.0+)?")
 FEEDBACK_CHARACTERS = 1000
@@ -113,6 +119,11 @@ class Judge(Scored, OutputAssertion):
     @property
     def _is_scored(self) -> bool:
         return self.reply in ("number", "score")
+
+    @property
+    def _reply_schema(self) -> dict[str, Any] | None:
+        """Asked for as structured output, so that feedback cannot break the JSON around it."""
+        return _SCORE_SCHEMA if self.reply == "score" else self.schema_
 
     @property
     def pass_mark(self) -> float:
@@ -231,7 +242,7 @@ class Judge(Scored, OutputAssertion):
             {"role": "system", "content": self._instructions(rubric)},
             {"role": "user", "content": as_text(data)},
         ]
-        return await grading.answers.ask(model, messages, context, resources)
+        return await grading.answers.ask(model, messages, context, resources, schema=self._reply_schema)
 
     def _context(self, grading: Grading) -> dict[str, Any]:
         """Raises `Ungraded` if the judge would be shown less than there was."""

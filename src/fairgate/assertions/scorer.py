@@ -1,6 +1,5 @@
 """The user's own scoring function."""
 
-import json
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from fairgate.model.settings import Function, ImportPath
 from fairgate.model.values import MISSING
 from fairgate.process import functions
 from fairgate.resources import Resources
-from fairgate.worker.calling import jsonable
+from fairgate.worker.plain_data import jsonable
 
 
 @register
@@ -61,7 +60,11 @@ class Scorer(Scored):
                 interpreter=self.interpreter,
             )
         except functions.CallError as error:
-            raise Ungraded(f"the scorer raised {error.text}") from None
+            if error.assertion is not None:
+                return Grade(False, error.assertion)
+            # A service that the scorer calls may be down, which no commit is to blame for.
+            fault = error.not_its_fault or Ungraded("")
+            raise fault.reworded(f"the scorer raised {error.text}", "scorer") from None
         except Ungraded as fault:
             raise fault.reworded(fault.message, "scorer") from None
         try:
@@ -76,7 +79,7 @@ def read_score(answer: Any, threshold: float) -> Grade:
         raise answer
     # As if it came from a worker: NumPy's values become plain ones, and a model its fields.
     if not isinstance(answer, int | float):
-        answer = json.loads(json.dumps(answer, default=jsonable))
+        answer = jsonable(answer)
     if not isinstance(answer, dict):
         answer = {"pass" if isinstance(answer, bool) else "score": answer}
     passed, score, feedback = (answer.get(key) for key in ("pass", "score", "feedback"))

@@ -89,8 +89,7 @@ class Similar(Scored, OutputAssertion):
     async def _embed(self, texts: list[str], grading: Grading) -> Any:
         model, context, resources = self.model, grading.context, grading.resources
         if isinstance(model, OpenAI):
-            with watching(("embeddings", model.key), resources):
-                vectors, usage = await _embedder(model, resources).embed(texts, context)
+            vectors, usage = await _embedder(model, resources).embed(texts, context)
             grading.answers.spent.append(usage)
             return vectors
         with watching(model if isinstance(model, str) else id(model), resources):

@@ -89,7 +89,7 @@ class ToolAssertion(Assertion):
         if self.actual is None:
             return self.check(expected, actual, grading)
         if actual is None:
-            if not grading.run.trace_complete:
+            if may_miss_calls(self, grading):
                 raise partial_trace("`actual` may not see every call", grading)
             return found_nothing(self)
         if "[-" in str(self.actual):

@@ -61,7 +61,8 @@ def _where_the_agent_ran(argv: list[str], grading: Grading) -> list[str]:
     if not agent or agent.folder == ours:
         return argv
     head = [str(ours / word) if _is_script(word) else word for word in argv[:2]]
-    return ["sh", "-c", 'cd "$0" && exec "$@"', str(agent.folder), *head, *argv[2:]]
+    port = f"FAIRGATE_PORT={agent.environment.get('FAIRGATE_PORT', '')}"
+    return ["sh", "-c", 'cd "$0" && exec env "$@"', str(agent.folder), port, *head, *argv[2:]]
 
 
 def _is_script(word: str) -> bool:

@@ -6,7 +6,6 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 from fairgate.cli.arguments import parse
@@ -20,23 +19,30 @@ def main() -> NoReturn:
     gc.set_threshold(100_000, 20, 100)
     # Where click is installed, httpx would load its own command line, and so rich and pygments.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    code = execute(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
+    code = 3  # With no memory left, even reporting an error may raise.
+    try:
+        code = execute(sys.argv[1:])
+        for stream in (sys.stdout, sys.stderr):
             stream.flush()
-    # Everything is on disk. A usual exit would wait for any thread stuck in a name lookup.
-    os._exit(code)
+    finally:
+        # Everything is on disk. A usual exit would wait for any thread stuck in a name lookup.
+        os._exit(code)
 
 
 def execute(argv: Sequence[str]) -> int:
-    arguments = parse(argv)
     try:
+        arguments = parse(argv)
         from fairgate.cli import commands
 
         return commands.dispatch(arguments)
     except KeyboardInterrupt:
         return 130
-    except Exception:
+    except SystemExit as leaving:
+        return 0 if leaving.code == 0 else 2
+    except MemoryError:
+        print("fairgate: it ran out of memory, and has no verdict on the agent", file=sys.stderr)
+        return 3
+    except BaseException:  # A Rust library's panic is no `Exception`.
         # Python's own exit code would be 1, which means that a required assertion failed.
         traceback.print_exc()
         print("fairgate: this is a bug in fairgate, and no verdict on the agent", file=sys.stderr)

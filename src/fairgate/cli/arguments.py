@@ -19,9 +19,9 @@ _FLAGS: dict[str, dict[str, object]] = {
         "nargs": "?",
         "type": Path,
         "metavar": "MANIFEST",
-        "help": "default: fairgate.yml at the repository's root",
+        "help": "default: fairgate.yml at the repository's root, else in this folder",
     },
-    "--manifest": {"type": Path, "help": "default: the one that the report names"},
+    "--manifest": {"type": Path, "help": "default: the report's, else fairgate.yml"},
     "--base": {"metavar": "REF", "help": "the branch to compare with (default: the default one)"},
     "--out": {
         "type": Path,
@@ -33,7 +33,7 @@ _FLAGS: dict[str, dict[str, object]] = {
     "--case": {
         "action": "append",
         "metavar": "S/ID",
-        "help": "only this case, shown in full; may be repeated",
+        "help": "only this case; may be repeated",
     },
     "--shard": {"metavar": "I/N", "help": "run one part of N, for `fairgate merge` to join"},
     "--resume": {
@@ -41,6 +41,15 @@ _FLAGS: dict[str, dict[str, object]] = {
         "metavar": "REPORT",
         "help": "run only what that run left ungraded, even if it was killed",
     },
+    "--live": {"action": "store_true", "help": "replay nothing, and ignore `paths`"},
+    "--replay": {"type": Path, "metavar": "REPORT", "help": "replay that run's tapes"},
+    "--reason": {"required": True, "metavar": "TEXT", "help": "why this is intended"},
+    "--until": {"metavar": "DATE", "help": "the last day, as YYYY-MM-DD (default: in 14 days)"},
+    "--assertion": {"metavar": "NAME", "help": "the judge to check, if there are several"},
+    "--trials": {"type": int, "default": 1, "metavar": "N", "help": "ask N times for each row"},
+    "labels": {"type": Path, "metavar": "FILE", "help": "rows of `input`, `output` and `pass`"},
+    "source": {"choices": ["trace", "promptfoo"], "help": "what the files hold"},
+    "files": {"nargs": "+", "type": Path, "metavar": "FILE"},
     "--evals-from": {
         "choices": ["head", "base"],
         "default": "head",
@@ -80,11 +89,12 @@ _COMMANDS = {
     "init": ("write a starter manifest and workflow; overwrites nothing", "agent --action"),
     "run": (
         "run the suites, compare with the base's baseline, and gate",
-        "manifest --base --out --suite --case --shard --resume --evals-from --junit --html --key",
+        "manifest --base --out --suite --case --shard --resume --live --replay --evals-from "
+        "--junit --html --key",
     ),
     "record": (
         "run the suites, and store the results as HEAD's baseline",
-        "manifest --push --shard --out --junit --html --key",
+        "manifest --push --live --replay --shard --out --junit --html --key",
     ),
     "merge": (
         "join shards, and then gate or record",
@@ -98,13 +108,22 @@ _COMMANDS = {
         "grade a saved run with today's evals, and gate; calls no agent",
         "saved --manifest --base --out --junit --html",
     ),
+    "accept": (
+        "let what blocked a saved run merge, for a while",
+        "saved --reason --case --until --manifest",
+    ),
+    "import": ("print traces or promptfoo tests as a dataset", "source files"),
+    "judge-check": (
+        "measure a judge against labelled outputs",
+        "labels --assertion --trials --manifest",
+    ),
     "publish": ("post a report's comment and check run, from GitHub Actions", "report --key"),
     "compare": ("show two reports side by side, with wins, losses and ties", "a b"),
     "history": (
         "show the pass rate along the base branch, and the least stable cases",
         "manifest --base --limit --key",
     ),
-    "validate": ("check the manifest, and count the agent runs that it will take", "manifest"),
+    "validate": ("check the manifest, and forecast its agent runs and their cost", "manifest"),
     "schema": ("print the manifest's JSON Schema", ""),
     "action": ("the GitHub Action's entry point", ""),
 }

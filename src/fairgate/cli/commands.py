@@ -46,7 +46,20 @@ def _job(arguments: Namespace) -> "Job":
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     suites, cases = given.get("suite", []), given.get("case", [])
-    same = ("manifest", "out", "junit", "html", "key", "resume", "evals_from", "push")
+    same = (
+        "manifest",
+        "out",
+        "junit",
+        "html",
+        "key",
+        "resume",
+        "live",
+        "replay",
+        "evals_from",
+        "push",
+    )
+    if given.get("live") and "replay" in given:
+        raise UsageError("--live replays nothing, so it cannot go with --replay")
     return Job(
         selection=Selection(suites, cases) if suites or cases else None,
         shard=Shard.parse(given["shard"]) if "shard" in given else None,
@@ -66,6 +79,8 @@ def _summarise(finished: "Finished", job: "Job") -> None:
     if finished.stored_in and report.commit:
         where = "here and in origin" if job.push else "here; --push also sends it to origin"
         _say(f"The baseline of {report.commit[:7]} is stored under {finished.stored_in}, {where}.")
+    for warning in finished.warnings:
+        _complain(f"warning: {warning}")
     if finished.not_stored:
         _complain(finished.not_stored)
 
@@ -105,14 +120,65 @@ def _color() -> bool:
 
 def _validate(arguments: Namespace) -> int:
     from fairgate.cli.forecast import forecast
+    from fairgate.engine.jobs import baseline_of
     from fairgate.engine.workspace import Workspace
     from fairgate.render import plain
 
     workspace = Workspace.open(_job(arguments))
     for warning in workspace.project.warnings:
         _complain(f"warning: {warning}")
-    _say(f"{plain(workspace.manifest)} is valid.\n\n{forecast(workspace.project)}")
+    _say(f"{plain(workspace.manifest)} is valid.")
+    _say("\n" + forecast(workspace.project, baseline_of(workspace)))
     return 0
+
+
+def _accept(arguments: Namespace) -> int:
+    from fairgate.cli.accept import accept
+
+    _say(
+        accept(
+            arguments.saved,
+            arguments.manifest,
+            arguments.reason,
+            arguments.until,
+            arguments.case or (),
+        )
+    )
+    return 0
+
+
+def _import(arguments: Namespace) -> int:
+    from fairgate.resources import side_environment
+
+    _, redactor = side_environment(os.environ, Path.cwd())
+    if arguments.source == "trace":
+        from fairgate.importers.trace_cases import import_traces
+
+        imported = import_traces(arguments.files, redactor)
+    else:
+        from fairgate.importers.promptfoo import import_promptfoo
+
+        imported = import_promptfoo(arguments.files, redactor)
+    for note in imported.notes:
+        _complain(note)
+    with suppress(OSError):
+        sys.stdout.buffer.write(imported.dataset.encode())  # A dataset is UTF-8 in any locale.
+    return 0
+
+
+def _judge_check(arguments: Namespace) -> int:
+    from fairgate.cli.agreement import agreement
+    from fairgate.engine.judge_check import judge_labels
+    from fairgate.engine.signals import cancel_on_signals
+
+    if arguments.trials < 1:
+        raise UsageError("--trials should be 1 or more")
+    with cancel_on_signals() as cancellation:
+        report, labels = judge_labels(
+            _job(arguments), arguments.labels, arguments.assertion, arguments.trials, cancellation
+        )
+    _say(agreement(report, labels))
+    return 0 if report.counts.graded else 3
 
 
 def _history(arguments: Namespace) -> int:
@@ -182,6 +248,9 @@ _COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "merge": _evaluate,
     "regrade": _evaluate,
     "show": _show,
+    "accept": _accept,
+    "import": _import,
+    "judge-check": _judge_check,
     "validate": _validate,
     "history": _history,
     "compare": _compare,

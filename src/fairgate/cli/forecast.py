@@ -1,22 +1,53 @@
-"""How many agent runs a manifest will take, so that no bill is a surprise."""
+"""How many agent runs a manifest will take, and what they will cost, so no bill is a surprise."""
 
+from statistics import fmean
+
+from fairgate.engine.control import expected_control
+from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project
 from fairgate.gate import planned_runs
+from fairgate.model.record import Record
 from fairgate.render import plain
 from fairgate.render.terminal import aligned
 
 
-def forecast(project: Project) -> str:
-    figures = []
+def forecast(project: Project, record: Record | None) -> str:
+    recorded = {
+        case.fingerprint: case.cost
+        for suite in (record.suites if record else ())
+        for case in suite.cases
+        if case.cost is not None
+    }
+    figures, costs = [], []
     for suite in project.suites:
-        runs = planned_runs(suite.rules, len(suite.cases))
+        runs = planned_runs(suite.rules, len(suite.cases), expected_control(suite.agent))
         figures.append((len(suite.cases), runs.least, runs.typical, runs.most, runs.merge))
+        if (cost := _cost_of_a_run(suite, recorded)) is not None:
+            costs.append((cost * runs.typical, cost * runs.merge))
     labels = [(plain(suite.name), str(suite.rules.policy)) for suite in project.suites]
     rows = [_row(*label, *each) for label, each in zip(labels, figures, strict=True)]
     if len(rows) > 1:
         rows.append(_row("In all", "", *map(sum, zip(*figures, strict=True))))
     heading = ["Suite", "Policy", "Cases", "Agent runs for a pull request", "For a merge"]
-    return "\n".join(aligned([heading, *rows]))
+    lines = [*aligned([heading, *rows])]
+    if costs and record:
+        pull, merge = (_dollars(sum(each)) for each in zip(*costs, strict=True))
+        part = "" if len(costs) == len(figures) else f" in {len(costs)} of the suites"
+        lines.append(
+            f"\nBy the baseline of {record.commit[:7]}, the agent costs about {pull} for a pull "
+            f"request and {merge} for a merge{part}. Judges cost more, and what replays is free."
+        )
+    return "\n".join(lines)
+
+
+def _cost_of_a_run(suite: PreparedSuite, recorded: dict[str, float]) -> float | None:
+    """A new case is taken to cost as much as the others."""
+    known = [recorded[case.fingerprint] for case in suite.cases if case.fingerprint in recorded]
+    return fmean(known) if known else None
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
 def _row(name: str, policy: str, *figures: int) -> list[str]:

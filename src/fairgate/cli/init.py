@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from fairgate.gateway.detection import suggest_gateway
 from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
@@ -28,6 +30,7 @@ def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
     if not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise UsageError(f"--action is {action!r}: write OWNER/REPO@REF")
     manifest = _starter("fairgate.yml").replace("AGENT", _agent_line(agent))
+    manifest = manifest.replace("GATEWAY", _gateway_line(suggest_gateway(folder) if agent else []))
     workflow = _starter("workflow.yml").replace(_ANY_ACTION, action)
     if checkout and (branch := _branch_to_record(checkout)) not in (None, "main"):
         workflow = workflow.replace("branches: [main]", f"branches: [{json.dumps(branch)}]")
@@ -61,6 +64,12 @@ def _agent_line(agent: str | None) -> str:
     if not re.fullmatch(r"[\w.]+:[\w.]+", target):
         raise UsageError(f"the agent is {agent!r}: write MODULE:NAME, such as support.agent:answer")
     return f"python: {target}"
+
+
+def _gateway_line(providers: Sequence[str]) -> str:
+    named = f"[{', '.join(providers)}]" if len(providers) > 1 else "".join(providers)
+    line = f"gateway: {named}" if providers else "# gateway: openai"
+    return f"{line:<28}  # sees the agent's model calls, and replays the unchanged ones"
 
 
 def _naming_manifest(workflow: str, action: str, path: str) -> str:

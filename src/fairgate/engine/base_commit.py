@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from fairgate.agents.base import Agent
 from fairgate.engine.workspace import Workspace
+from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project
 from fairgate.git.globs import matches
 from fairgate.git.repository import Repository
 from fairgate.manifest import load
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.record import Baseline
+from fairgate.model.record import Baseline, Record
+from fairgate.redact import Redactor
+from fairgate.storable import keep_call
 
 
 class BaseCommit:
@@ -39,7 +42,8 @@ class BaseCommit:
         except JobError as error:
             self.problem = str(error)
         if self.commit:
-            found = self.store.nearest(self.commit, before=recording)
+            # A live recording is compared with this commit's own earlier one, to show drift.
+            found = self.store.nearest(self.commit, before=recording and not workspace.job.live)
             self.baseline, self.problem = found.baseline, found.problem
             self.warnings += found.warnings
 
@@ -58,6 +62,16 @@ class BaseCommit:
             return parents[0]
         tip = repository.tip(job.base_branch) if job.base_branch else None
         return (repository.merge_base(tip, checkout.head) or tip) if tip else None
+
+    def control_commit(self) -> str | None:
+        """The commit to run beside the checkout. On the base branch itself, that is the
+        baseline's, since the base commit then holds whatever has changed."""
+        if not (self.repository and self.commit):
+            return None
+        checkout = self.repository.checkout
+        if self.commit != checkout.head or checkout.modified:
+            return self.commit
+        return self.baseline.record.commit if self.baseline else None
 
     def nothing_changed(self) -> bool:
         """Whether `paths:` is set, and neither they nor the evals differ from the baseline's."""
@@ -121,24 +135,41 @@ class BaseCommit:
         )
 
 
+def counterparts(
+    ours: Sequence[PreparedSuite], theirs: Sequence[PreparedSuite]
+) -> dict[str, Agent]:
+    """For each of our suites, by name, the other commit's agent, where it has one."""
+    by_name = {suite.name: suite.agent for suite in theirs}
+    by_agent = {id(suite.agent): by_name[suite.name] for suite in ours if suite.name in by_name}
+    only = theirs[0].agent if len(set(map(id, by_name.values()))) == 1 else None
+    made: dict[tuple[int, int], Agent] = {}
+    agents = {}
+    for suite in ours:
+        own = suite.agent
+        if other := by_name.get(suite.name) or by_agent.get(id(own)) or only:
+            # These settings decide outcomes, so they belong to the evals.
+            kept = other.replace(
+                errors=own.errors,
+                tool_error_pattern=own.tool_error_pattern,
+                trace=own.trace,
+                control=own.control,
+            )
+            agents[suite.name] = made.setdefault((id(own), id(other)), kept)
+    return agents
+
+
 def with_agents_of(head: Project, base: Project) -> Project:
     """The base's evals for the pull request's agent, whose settings are part of the change."""
-    by_name = {suite.name: suite.agent for suite in head.suites}
-    successors = {
-        id(each.agent): by_name[each.name] for each in base.suites if each.name in by_name
-    }
-    only = head.suites[0].agent if len(set(map(id, by_name.values()))) == 1 else None
-    made: dict[tuple[int, int], Agent] = {}
-    suites = []
-    for suite in base.suites:
-        old = suite.agent
-        new = by_name.get(suite.name) or successors.get(id(old)) or only or old
-        # These settings decide outcomes, so they belong to the evals.
-        kept = new.replace(
-            errors=old.errors,
-            tool_error_pattern=old.tool_error_pattern,
-            trace=old.trace,
-            control=old.control,
-        )
-        suites.append(replace(suite, agent=made.setdefault((id(old), id(new)), kept)))
+    agents = counterparts(base.suites, head.suites)
+    suites = [replace(suite, agent=agents.get(suite.name, suite.agent)) for suite in base.suites]
     return replace(base, suites=suites)
+
+
+def redact_record(record: Record, redactor: Redactor) -> None:
+    """By today's rules, since it may hold what has only now been declared a secret."""
+    for suite in record.suites:
+        for case in suite.cases:
+            case.output = case.output and redactor.text(case.output)
+            case.tool_calls = case.tool_calls and [
+                keep_call(call, redactor) for call in case.tool_calls
+            ]

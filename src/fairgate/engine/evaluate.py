@@ -2,22 +2,26 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Coroutine, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
+from fairgate.engine.control import ControlRunner, expected_control, with_free_port
 from fairgate.engine.run_log import RunLog, Saved
+from fairgate.engine.tapes import ReadTape, Tapes, to_replay
 from fairgate.evals.project import Project
-from fairgate.gate import conclude, next_trials
+from fairgate.gate import Request, conclude, is_unchanged, next_trials, paid_for
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.record import Baseline
+from fairgate.model.record import Baseline, Record
 from fairgate.model.report import Report
-from fairgate.model.results import Trial
+from fairgate.model.results import Pair, Trial
 from fairgate.resources import Resources
 from fairgate.runner.schedule import Runner
 from fairgate.runner.side import Side
-from fairgate.runner.work import TrackedCase, Work, plan, track
+from fairgate.runner.work import OfferedTape, TrackedCase, Work, plan, track
 from fairgate.storable import without_details
 
 T = TypeVar("T")
@@ -31,6 +35,27 @@ class Observer:
 
     def finished(self, case: TrackedCase, trial: Trial) -> None:
         pass
+
+
+class _Spending(Observer):
+    """Stops the run once it has paid `max_spend`."""
+
+    def __init__(self, limit: float | None, cancellation: Cancellation) -> None:
+        self.reached: float | None = None
+        self.warnings: list[str] = []
+        self._limit = limit
+        self._cancellation = cancellation
+        self._paid = 0.0
+
+    def finished(self, case: TrackedCase, trial: Trial) -> None:
+        assert self._limit is not None
+        self._paid += paid_for(trial)
+        unpriced = (each and each.cost is None for each in (trial.run.usage, trial.judge_usage))
+        if not self.warnings and any(unpriced):
+            self.warnings.append("`max_spend` misses calls of a model with no price: add `prices`.")
+        if self._paid >= self._limit and not self.reached:
+            self.reached = self._limit
+            self._cancellation.cancel(f"the run's `max_spend` of ${self._limit:g} was reached")
 
 
 class Evaluation:
@@ -51,8 +76,16 @@ class Evaluation:
         self.project = project
         self.baseline = baseline
         self.cancellation = cancellation
-        self.observers: list[Observer] = []
         self.log: RunLog | None = None
+        self.tapes = Tapes()
+        self.control: ControlRunner | None = None
+        self._spending = _Spending(project.max_spend, cancellation)
+        self.observers: list[Observer] = [self._spending] if project.max_spend else []
+        self._base_trials: defaultdict[int, list[Trial]] = defaultdict(list)
+        self._recovered: set[int] = set()
+        agents = [suite.agent for suite in project.suites]
+        resources.environment = with_free_port(resources.environment, agents)
+        resources.replay, resources.prices = project.replay, project.prices
         self.head = Side("head", resources)
         self.graders = replace(resources)
         """Scorers and judges outlive a restart of the agent."""
@@ -61,6 +94,8 @@ class Evaluation:
         for suite in project.suites:
             for name in suite.agent.secrets:
                 resources.redactor.add(resources.environment.get(name, ""))
+        redact = resources.redactor.text
+        self._accepted = [replace(each, reason=redact(each.reason)) for each in project.accepted]
         self.suites, self.cases = track(project.suites, resources.redactor, header.commit)
         for case in filter(self._is_private, self.cases):
             case.result.input = None
@@ -85,76 +120,195 @@ class Evaluation:
         result = case.result
         return self.log.add(Saved(case.suite.name, result.id, result.fingerprint, paired, trial))
 
-    def first_round(self) -> list[Work]:
-        """Each case's planned trials that are not graded yet. A session runs whole."""
-        wanted = [(case, index) for case in self.cases for index in range(self._planned(case))]
-        lacking = {(case.result.session, index) for case, index in wanted if case.lacks(index)}
-        return plan(
-            (case, index)
-            for case, index in wanted
-            if case.lacks(index)
-            or (case.result.session is not None and (case.result.session, index) in lacking)
-        )
+    def offer_tapes(self, record: Record, fetch: Callable[[list[str]], ReadTape]) -> None:
+        """Let each case's first trial replay its tape in `record`. `fetch` gets their ids."""
+        if self.project.replay is None:
+            return
+        now = self.header.started_at if self.header.job == "record" else None
+        offers = list(to_replay(self.cases, record, now))
+        if wanted := [tape.id for case, tape in offers if case.lacks(0)]:
+            self.tapes.others.append(fetch(wanted))
+        for case, tape in offers:
+            case.tape = OfferedTape(tape.id, tape.outcome, partial(self.tapes.read, tape.id))
 
-    async def evaluate(self, first_round: list[Work]) -> Report:
-        """The first round, then whatever the gate asks for, and then its verdict."""
+    async def evaluate(self, *, planned: bool = True) -> Report:
+        """Run the `planned` trials that are lacking, then what the gate asks for, and decide."""
         cancellation, timer = self.cancellation, None
         if limit := self.project.max_time:
             reason = f"the run's `max_time` of {limit:g} s passed"
             timer = asyncio.get_running_loop().call_later(limit, cancellation.cancel, reason)
         try:
-            await self._run(first_round)
-            while not cancellation.reason and (work := self._further_round()):
-                await self._run(work)
+            if planned:
+                await self._run_planned(self.cases)
+            self._expect_control()
+            while not cancellation.reason and (requests := self._requests()):
+                await self._run_requested(requests)
         finally:
             if timer:
                 timer.cancel()
-            await self.head.stop()
-            await self.graders.aclose()
+            async with AsyncExitStack() as closing:
+                closing.push_async_callback(self.graders.aclose)
+                closing.push_async_callback(self.head.stop)
+                if self.control:
+                    closing.push_async_callback(self.control.aclose)
         return self.decide()
 
     def decide(self) -> Report:
         seconds = self.header.duration_s + time.monotonic() - self._started
-        interrupted = self.header.interrupted or self.cancellation.reason is not None
-        header = replace(self.header, duration_s=round(seconds, 3), interrupted=interrupted)
-        return conclude(header, self.suites, self.baseline)
+        notes = [*self.header.warnings, *self.head.notes, *self._spending.warnings]
+        notes += self.control.side.notes if self.control and self.control.side else ()
+        header = replace(
+            self.header,
+            duration_s=round(seconds, 3),
+            interrupted=self.cancellation.reason is not None,
+            max_spend_reached=self._spending.reached,
+            warnings=list(dict.fromkeys(map(self.graders.redactor.text, notes))),
+        )
+        return conclude(header, self.suites, self.baseline, accepted=self._accepted)
+
+    async def _run_planned(self, cases: Sequence[TrackedCase]) -> None:
+        if not any(case.tape for case in cases):
+            return await self._run(_lacking(cases, lambda case: range(case.suite.rules.trials)))
+        await self._run([replace(each, replays=True) for each in _lacking(cases, lambda _: [0])])
+        # Further trials of what has not changed would only repeat what the baseline shows.
+        baseline_tapes = {
+            case.tape.id
+            for suite in (self.baseline.record.suites if self.baseline else ())
+            for case in suite.cases
+            if case.tape
+        }
+        changed = {
+            _session_of(case)
+            for case in cases
+            if not is_unchanged(first := case.result.trials[0]) or first.tape not in baseline_tapes
+        }
+        rest = [case for case in cases if _session_of(case) in changed]
+        return await self._run(_lacking(rest, lambda case: range(1, case.suite.rules.trials)))
+
+    def _requests(self) -> list[Request]:
+        header = self.header
+        if header.shard and header.job == "run":  # `merge` runs the rest, with all the cases.
+            return []
+        return next_trials(
+            self.suites,
+            self.baseline.record if self.baseline else None,
+            self.project.false_alarm,
+            job=header.job,
+            accepted=self._accepted,
+            today=header.started_at.date(),
+        )
+
+    async def _run_requested(self, requests: Sequence[Request]) -> None:
+        asked = Counter((request.kind, request.suite, request.case) for request in requests)
+        trials = []
+        for case in self.cases:
+            first, made = case.result.trials[0], len(case.result.trials)
+            for index in range(made, made + asked["trial", *case.position]):
+                if first.cause == "shard":
+                    case.put(replace(first, index=index))
+                else:
+                    trials.append((case, index))
+        await self._run(plan(trials))
+        for kind in ("tape", "pair"):
+            counts = [(case, asked[kind, *case.position]) for case in self.cases]
+            if wanted := [(case, count) for case, count in counts if count]:
+                await self._run_pairs(wanted, on_tape=kind == "tape")
 
     async def _run(self, work: list[Work]) -> None:
+        def finished(case: TrackedCase, trial: Trial, tape: bytes | None) -> None:
+            if case.suite.rules.details == "none":
+                trial = replace(trial, tape=None)
+            elif trial.tape and tape:
+                self.tapes.add(trial.tape, tape)
+            self.add(case, trial)
+            self._tell(case, trial)
+
         for each in work:
             for case in each.cases:
                 case.reserve(each.index)
-        for observer in self.observers:
-            observer.planned(sum(len(each.cases) for each in work))
-        await Runner(self.head, self.graders, self.cancellation, self._finished).run(work)
+        self._announce(work, sides=1)
+        await Runner(self.head, self.graders, self.cancellation, finished).run(work)
 
-    def _finished(self, case: TrackedCase, trial: Trial, tape: bytes | None) -> None:
-        self.add(case, trial)
+    async def _run_pairs(self, wanted: list[tuple[TrackedCase, int]], *, on_tape: bool) -> None:
+        control, base_trials = self.control, self._base_trials
+        assert control
+
+        def finished(case: TrackedCase, base: Trial, head: Trial) -> None:
+            pair = Pair(self.save(case, base, paired=True), self.save(case, head, paired=True))
+            case.result.pairs = [*case.result.pairs, pair]
+            base_trials[case.position[0]].append(pair.base)
+            self._tell(case, base)
+            self._tell(case, head)
+
+        await control.open(self.project.suites, self.graders)
+        runnable = [(case, count) for case, count in wanted if control.can_run(case.suite)]
+        for case, _ in runnable if on_tape else ():
+            first = case.result.trials[0]
+            if first.tape and first.run.replay:  # After shards, no tape has been offered here.
+                outcome = first.run.replay.recorded_outcome
+                case.tape = case.tape or OfferedTape(
+                    first.tape, outcome, partial(self.tapes.read, first.tape)
+                )
+        if work := [replace(each, replays=on_tape) for each in _plan_pairs(runnable)]:
+            self._announce(work, sides=2)
+            await control.run(work, self.head, self.graders, self.cancellation, finished)
+        for position in {case.position[0] for case, _ in wanted}:
+            state = await control.state(self.project.suites[position], base_trials[position])
+            reason = state.reason and self.graders.redactor.text(state.reason)
+            self.suites[position].control = replace(state, reason=reason)
+
+        # An agent that could not start at first, and now does, has all of its cases still to run.
+        recovered = {
+            id(case.suite.agent)
+            for case, _ in runnable
+            if not case.result.trials[0].ran and any(pair.head.ran for pair in case.result.pairs)
+        } - self._recovered
+        self._recovered |= recovered
+        if cases := [case for case in self.cases if id(case.suite.agent) in recovered]:
+            for case in cases:
+                case.result.pairs = ()
+            await self._run_planned(cases)
+
+    def _expect_control(self) -> None:
+        for suite, trials in zip(self.project.suites, self.suites, strict=True):
+            if self.control:
+                ran = (case.trials[0] for case in trials.cases)
+                trials.control = expected_control(suite.agent, ran)
+
+    def _announce(self, work: Sequence[Work], sides: int) -> None:
+        for observer in self.observers:
+            observer.planned(sides * sum(len(each.cases) for each in work))
+
+    def _tell(self, case: TrackedCase, trial: Trial) -> None:
         for observer in self.observers:
             observer.finished(case, trial)
 
-    def _further_round(self) -> list[Work]:
-        if self.header.job == "record" or self.header.shard:
-            return []
-        record = self.baseline.record if self.baseline else None
-        requests = next_trials(self.suites, record, self.project.false_alarm)
-        asked = Counter((request.suite, request.case) for request in requests)
-        wanted = []
-        for case in self.cases if asked else ():
-            trials = case.result.trials
-            indexes = range(len(trials), len(trials) + asked[case.position])
-            if trials[0].cause == "shard":
-                trials += [replace(trials[0], index=index) for index in indexes]
-            else:
-                wanted += [(case, index) for index in indexes]
-        return plan(wanted) or (self._further_round() if asked else [])
-
-    def _planned(self, case: TrackedCase) -> int:
-        rules = case.suite.rules
-        recording = self.header.job == "record" and rules.policy == "regression"
-        return max(rules.baseline_trials, rules.trials) if recording else rules.trials
-
     def _is_private(self, case: TrackedCase) -> bool:
         return self._is_shared and case.suite.rules.details == "none"
+
+
+def _session_of(case: TrackedCase) -> object:
+    return case.position if case.result.session is None else case.result.session
+
+
+def _plan_pairs(wanted: Sequence[tuple[TrackedCase, int]]) -> list[Work]:
+    """Pairs are numbered on from a case's trials, so that an agent sees no number twice."""
+    first: dict[object, int] = {}
+    for case, _ in wanted:
+        made = len(case.result.trials) + len(case.result.pairs)
+        first[_session_of(case)] = max(made, first.get(_session_of(case), 0))
+    return plan(
+        (case, first[_session_of(case)] + step) for case, count in wanted for step in range(count)
+    )
+
+
+def _lacking(
+    cases: Sequence[TrackedCase], indexes: Callable[[TrackedCase], Iterable[int]]
+) -> list[Work]:
+    """Work for those trials that are not graded yet. A session runs whole or not at all."""
+    wanted = [(case, index) for case in cases for index in indexes(case)]
+    lacking = {(_session_of(case), index) for case, index in wanted if case.lacks(index)}
+    return plan((case, index) for case, index in wanted if (_session_of(case), index) in lacking)
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:

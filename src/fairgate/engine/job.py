@@ -1,7 +1,7 @@
 """What a job is asked to do, and how it ended."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -56,6 +56,8 @@ class Finished:
     """The ref that now holds this commit's baseline."""
     not_stored: str | None = None
     """Why a baseline that should have been stored was not, as a whole sentence."""
+    warnings: Sequence[str] = ()
+    """From storing the baseline, which comes after the report."""
 
     @property
     def exit_code(self) -> int:

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from fairgate import render
-from fairgate.engine.base_commit import BaseCommit, with_agents_of
-from fairgate.engine.earlier import check_belongs, read_saved, read_shards
+from fairgate.engine.base_commit import BaseCommit, redact_record, with_agents_of
+from fairgate.engine.control import ControlRunner
+from fairgate.engine.earlier import check_belongs, read_report, read_saved, read_shards
 from fairgate.engine.evaluate import Evaluation, run_to_end
 from fairgate.engine.job import Finished, Job
 from fairgate.engine.output import (
@@ -23,6 +25,7 @@ from fairgate.engine.output import (
 )
 from fairgate.engine.progress import show_progress
 from fairgate.engine.run_log import RunLog, Saved, trials_in
+from fairgate.engine.tapes import Tapes, as_record, tapes_named
 from fairgate.engine.workspace import Workspace, repository_root
 from fairgate.evals.changes import eval_changes
 from fairgate.evals.project import digest, named, shard_of
@@ -31,8 +34,9 @@ from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import Fault, JobError, UsageError
 from fairgate.model.record import Record
 from fairgate.model.report import BaselineInfo, Report
+from fairgate.model.results import Control
 from fairgate.model.stored_trial import encode_trial
-from fairgate.runner.work import Work, not_run
+from fairgate.runner.work import not_run
 
 Kind = Literal["run", "record"]
 
@@ -45,9 +49,10 @@ def run(job: Job, cancellation: Cancellation) -> Finished:
     with _opened(_continuing(job, earlier), "run", cancellation) as opened:
         check_belongs(job.resume, earlier, opened.evaluation.header)
         opened.begin(each for each in saved if each.trial.outcome != "ungraded")
+        opened.evaluation.tapes.others.append(Tapes.beside(job.folder / job.resume).read)
         for case in opened.evaluation.cases:
             case.drop_ungraded_reruns()
-        return opened.finish(opened.evaluation.first_round())
+        return opened.finish()
 
 
 def record(job: Job, cancellation: Cancellation) -> Finished:
@@ -70,7 +75,8 @@ def merge(job: Job, paths: Sequence[Path], cancellation: Cancellation) -> Finish
         evaluation.header.started_at = min(shard.started_at for shard in shards.values())
         evaluation.header.duration_s += max(shard.duration_s for shard in shards.values())
         opened.begin(each for shard in shards.values() for each in trials_in(shard))
-        return opened.finish([])
+        evaluation.tapes.others += [Tapes.beside(path).read for path in shards]
+        return opened.finish(planned=False)
 
 
 def regrade(job: Job, path: Path, cancellation: Cancellation) -> Finished:
@@ -87,9 +93,18 @@ def regrade(job: Job, path: Path, cancellation: Cancellation) -> Finished:
         header.commit, header.head_commit = earlier.commit, earlier.head_commit
         header.changes_digest, header.regraded = earlier.changes_digest, True
         log = opened.open_log()
-        report = run_to_end(regrade(opened.evaluation, saved))
+        report = run_to_end(
+            regrade(opened.evaluation, saved, partial(_controls, job.folder / path))
+        )
         log.publish()
         return opened.write(report)
+
+
+def _controls(path: Path) -> dict[str, Control]:
+    """Only a finished run says how far its control could be trusted."""
+    with suppress(UsageError):
+        return {suite.name: suite.control for suite in read_report(path).suites}
+    return {}
 
 
 def history(job: Job, limit: int) -> tuple[list[Record], str | None]:
@@ -103,12 +118,19 @@ def history(job: Job, limit: int) -> tuple[list[Record], str | None]:
         return workspace.store(repository).history(commit, limit), branch
 
 
+def baseline_of(workspace: Workspace) -> Record | None:
+    """The one that `run` would compare with."""
+    with workspace.repository(Cancellation()) as repository:
+        baseline = BaseCommit(workspace, repository, recording=False).baseline
+        return baseline.record if baseline else None
+
+
 def _from_the_start(job: Job, kind: Kind, cancellation: Cancellation) -> Finished:
     with _opened(job, kind, cancellation) as opened:
-        if not job.selection and opened.base.nothing_changed():
+        if not (job.selection or job.live) and opened.base.nothing_changed():
             return opened.skip()
         opened.begin(())
-        return opened.finish(opened.evaluation.first_round())
+        return opened.finish()
 
 
 def _continuing(job: Job, earlier: Report) -> Job:
@@ -175,6 +197,13 @@ def _evaluation(
     evaluation = Evaluation(
         header, project, resources, base.baseline, cancellation, is_shared=is_shared
     )
+    evaluation.tapes = Tapes.beside(job.folder / job.out / REPORT, job.owner)
+    # A recording runs no control, but needs to know whether pull requests will have one.
+    commit = base.commit if kind == "record" else base.control_commit()
+    if base.repository and commit:
+        evaluation.control = ControlRunner(base.repository, commit, workspace.manifest)
+    if base.baseline:
+        redact_record(base.baseline.record, resources.redactor)
     header.eval_changes = [
         replace(
             change,
@@ -195,6 +224,8 @@ class _OpenJob:
         self.evaluation = evaluation
         self._job = job
         self._out = job.folder / job.out
+        # Read first, since this job's own report may take its place.
+        self._to_replay = as_record(read_report(job.folder / job.replay)) if job.replay else None
         self._redact = evaluation.graders.redactor.text
 
     def skip(self) -> Finished:
@@ -219,16 +250,35 @@ class _OpenJob:
         for name in (REPORT, COMMENT):
             (self._out / name).unlink(missing_ok=True)
 
-    def finish(self, first_round: list[Work]) -> Finished:
+    def finish(self, *, planned: bool = True) -> Finished:
+        if planned:
+            self._offer_tapes()
         with show_progress() as progress:
             self.evaluation.observers.append(progress)
-            report = run_to_end(self.evaluation.evaluate(first_round))
+            report = run_to_end(self.evaluation.evaluate(planned=planned))
+        self.evaluation.tapes.keep_only(tapes_named(report))
         finished = self.write(report)
-        return self._store(finished) if report.job == "record" and not report.shard else finished
+        if report.job == "run" or report.shard:
+            return finished
+        assert self.base.store
+        told = len(self.base.store.warnings)
+        finished = self._store(finished)
+        return replace(finished, warnings=self.base.store.warnings[told:])
+
+    def _offer_tapes(self) -> None:
+        job, baseline, store = self._job, self.base.baseline, self.base.store
+        if job.replay:
+            path = job.folder / job.replay
+            assert self._to_replay
+            self.evaluation.offer_tapes(self._to_replay, lambda _: Tapes.beside(path).read)
+        elif baseline and store and not job.live:
+            record = baseline.record
+            self.evaluation.offer_tapes(record, lambda ids: store.tapes(record, ids).get)
 
     def write(self, report: Report) -> Finished:
         job, evaluation, base = self._job, self.evaluation, self.base
-        warnings = [*evaluation.project.warnings, *base.warnings]
+        warnings = [*evaluation.project.warnings, *base.warnings, *report.warnings]
+        warnings += base.store.warnings if base.store else ()
         report = replace(
             report,
             baseline_problem=base.problem and self._redact(base.problem),
@@ -257,6 +307,7 @@ class _OpenJob:
             store.store(
                 report.commit,
                 lambda previous: to_record(report, now, ancestor=ancestor, previous=previous),
+                tapes=self.evaluation.tapes.read,
                 push=self._job.push,
             )
         except JobError as error:

@@ -49,7 +49,7 @@ def write_renderings(
     if junit:
         write_file(junit, [render.junit(report).encode()], owner)
     if html:
-        write_file(html, [render.html(report).encode()], owner)
+        write_file(html, map(str.encode, render.html_pieces(report)), owner)
 
 
 def report_pieces(

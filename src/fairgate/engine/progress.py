@@ -52,7 +52,8 @@ class _Lines(_Tally):
         is_news = self.total <= _LINES or trial.outcome != "pass"
         if is_news and trial.ran and self._printed < _LINES:
             self._printed += 1
-            _log(progress_line(case.suite.name, case.result.id, trial))
+            line = progress_line(case.suite.name, case.result.id, trial)
+            _log(f"{line} on the base" if trial.side == "base" else line)
         elif time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
             self._counted = time.monotonic()
             _log(str(self))
@@ -64,9 +65,9 @@ def _log(line: str) -> None:
 
 
 @contextmanager
-def show_progress() -> Iterator[Observer]:
+def show_progress(*, lines: bool = True) -> Iterator[Observer]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield _Lines() if lines else Observer()
         return
     tally, ended = _Tally(), threading.Event()
     drawing = threading.Thread(target=_draw, args=(tally, ended), daemon=True)

@@ -1,7 +1,7 @@
 """Grade saved runs with today's evals. No agent is called."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import anyio
@@ -15,7 +15,7 @@ from fairgate.evals.prepared import GOAL_REACHED
 from fairgate.grading import grade, input_digest
 from fairgate.model.errors import Fault
 from fairgate.model.report import Report
-from fairgate.model.results import COMPLETED, Pair, SideName, Trial
+from fairgate.model.results import COMPLETED, Control, Pair, SideName, Trial
 from fairgate.model.run import PARTS, Run
 from fairgate.model.values import as_text
 from fairgate.redact import MASK
@@ -31,7 +31,9 @@ _NO_RUN = Fault("evidence", "no run is saved for this input")
 _OTHER_HISTORY = Fault("evidence", "no run is saved for an earlier turn of its session")
 
 
-async def regrade(evaluation: Evaluation, saved: Iterable[Saved]) -> Report:
+async def regrade(
+    evaluation: Evaluation, saved: Iterable[Saved], controls: Callable[[], Mapping[str, Control]]
+) -> Report:
     by_name: defaultdict[tuple[str, str], _SavedCase] = defaultdict(dict)
     for each in saved:
         by_name[each.suite, each.case][each.paired, each.trial.side, each.trial.index] = each
@@ -60,6 +62,10 @@ async def regrade(evaluation: Evaluation, saved: Iterable[Saved]) -> Report:
                 tasks.start_soon(take_work)
     finally:
         await evaluation.graders.aclose()
+    if any(case.result.pairs for case in evaluation.cases):
+        known = controls()
+        for suite in evaluation.suites:
+            suite.control = known.get(suite.name, Control(runs=True))
     return evaluation.decide()
 
 

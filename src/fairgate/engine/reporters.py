@@ -44,7 +44,7 @@ async def evaluate_with(
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(delivery.deliver_outcomes)
         with delivery.send:
-            report = await evaluation.evaluate(evaluation.first_round())
+            report = await evaluation.evaluate()
     for suite in report.suites:
         await delivery.deliver("on_suite", suite)
     if raise_errors and delivery.errors:

@@ -14,10 +14,8 @@ from fairgate.git.repository import Repository
 from fairgate.manifest import LocalFiles, load
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import UsageError
-from fairgate.model.patterns import compile_pattern
 from fairgate.process.interpreter import activated
-from fairgate.redact import Redactor, credentials_in
-from fairgate.resources import Resources, agent_environment
+from fairgate.resources import Resources, side_environment
 
 MANIFEST = "fairgate.yml"
 
@@ -60,17 +58,19 @@ class Workspace:
 
     def resources(self, project: Project) -> Resources:
         """`project` is the one that runs, which may be the base's."""
-        job = self.job
-        patterns = map(compile_pattern, dict.fromkeys([*self.project.redact, *project.redact]))
-        environment = agent_environment(job.environment)
-        return Resources(
-            (self.root / self.manifest).parent,
+        job, folder = self.job, (self.root / self.manifest).parent
+        both = (self.project, project)
+        environment, redactor = side_environment(
+            job.environment,
+            folder,
             self.root,
-            activated(environment) if job.in_container else environment,
-            Redactor(credentials_in(job.environment), patterns),
-            job.owner,
-            job.in_container,
+            secrets=[
+                name for each in both for suite in each.suites for name in suite.agent.secrets
+            ],
+            patterns=[pattern for each in both for pattern in each.redact],
         )
+        environment = activated(environment) if job.in_container else environment
+        return Resources(folder, self.root, environment, redactor, job.owner, job.in_container)
 
 
 def repository_root(folder: Path) -> Path:

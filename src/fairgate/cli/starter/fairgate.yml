@@ -2,6 +2,7 @@ version: 1
 
 agent:
   AGENT
+  GATEWAY
   # build: uv sync --frozen     # installs the agent's dependencies, once, before any case
   # secrets: [OPENAI_API_KEY]   # must be set, and are always redacted
 
@@ -17,7 +18,7 @@ suites:
     # Inputs and outputs are quoted in pull request comments, and excerpts are kept in git notes,
     # where anyone who can read the repository can read them. `none` keeps them out of both.
     details: full
-    cases:                      # or a path or glob of .yml, .json, .jsonl or .csv files
+    cases:                      # or a path or glob of .yml, .json, .jsonl, .csv or .xlsx files
       - id: greeting
         input: Hello! What can you do?
         assert:

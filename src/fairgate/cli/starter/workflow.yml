@@ -19,6 +19,11 @@ jobs:
       - uses: actions/checkout@v7
         with: {persist-credentials: false}
       - uses: OWNER/fairgate@main
+      # For `fairgate show` and `fairgate regrade`. It is off because an artifact holds whole
+      # inputs and outputs, and anyone who can read the repository can download it.
+      # - uses: actions/upload-artifact@v7
+      #   if: ${{ !cancelled() }}
+      #   with: {name: fairgate, path: .fairgate, include-hidden-files: true}
 
   record:  # stores each merge's results as the baseline
     if: github.event_name == 'push'
