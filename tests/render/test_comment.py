@@ -1,15 +1,18 @@
 import re
 import subprocess
 from dataclasses import replace
+from typing import get_args
 
 import pytest
+from support import scenarios
 from support.results import ended, gate
 from support.scenarios import LINKS, RUN, SCENARIOS, check, escalates, recorded, run, suite_of
 from support.untrusted import TRICKS, Rendered
 
 from fairgate import render
-from fairgate.model.errors import Source
+from fairgate.model.errors import Cause, Evidence, Source
 from fairgate.model.evals import EvalChange
+from fairgate.model.results import Control
 from fairgate.model.results import AssertionResult
 from fairgate.model.run import ToolCall
 
@@ -21,8 +24,9 @@ def comment_on(after, before=None, **fields):
     return render.comment(gate(suite_of("s", 1, {"a": after}), base=base, **RUN | fields), LINKS)
 
 
-def test_a_clean_run_is_three_lines():
-    assert len(render.comment(SCENARIOS["clean"](), LINKS).splitlines()) == 3
+@pytest.mark.parametrize("name", ["clean", "replayed"])
+def test_a_clean_run_is_three_lines(name):
+    assert len(render.comment(SCENARIOS[name](), LINKS).splitlines()) == 3
 
 
 def test_what_the_failure_is_about_comes_first():
@@ -153,6 +157,10 @@ def test_the_command_gives_a_shell_the_very_words():
         ("one_regression", True),
         ("total_outage", True),
         ("weakened_evals", True),
+        ("replayed", False),
+        ("request_ids", True),
+        ("accepted", True),
+        ("lower_but_not_confirmed", True),
     ],
 )
 def test_news_is_anything_but_all_as_it_was(name, news):
@@ -204,3 +212,56 @@ def test_a_baseline_run_tells_cases_that_vary_from_those_that_fail():
     suite = suite_of("s", 3, {"a": run(FAILS)}, times=2, policy="regression")
     suite.cases[1].trials = [run(), run(FAILS)]
     assert "1 of 3 cases pass and 1 varies" in render.comment(gate(suite, job="record", **RUN))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "quoted"),
+    [
+        (scenarios.blamed, {}, ["Escalate orders", "`issue_refund` (1)", "colleague"]),
+        (scenarios.broken_build, {}, ["langchain-shop"]),
+        (scenarios.new_model, {}, ["was never called"]),
+        (scenarios.new_model, {"standing": Control(reason="it said kiwi")}, ["kiwi"]),
+        (scenarios.accepted, {}, ["go to a person"]),
+    ],
+)
+def test_details_none_holds_for_the_control_replay_and_accepted_entries(scenario, options, quoted):
+    shown, hidden = scenario(**options), scenario(**options, details="none")
+    for text in quoted:
+        assert text in render.comment(shown)
+        for medium in (render.comment, render.terminal_summary, render.junit, render.annotations):
+            assert text.split(" (")[0].strip("`") not in str(medium(hidden))
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_only_a_red_comment_ends_with_the_command_that_accepts_it(name):
+    report = SCENARIOS[name]()
+    last = Rendered(render.comment(report)).text.strip().rpartition("\n")[2]
+    red = report.verdict == "fail" and name not in ("merge", "shard", "broken_build")
+    assert last.startswith("fairgate accept --reason") == red
+
+
+def test_a_pass_rate_that_is_lower_but_not_confirmed_is_yellow():
+    heading = render.comment(SCENARIOS["lower_but_not_confirmed"]()).partition("\n")[0]
+    assert heading.startswith("### 🟡 The pass rate of `refunds` is lower, but not confirmed")
+
+
+def test_a_pass_rate_never_counts_cases_that_the_table_shows_failing():
+    before = suite_of("s", 4, {"a": run(FAILS)}, times=8, policy="regression")
+    stricter = run(replace(FAILS, fingerprint="edited"))
+    after = suite_of("s", 4, {"a": stricter}, usual=lambda: stricter, policy="regression")
+    text = render.comment(gate(after, base=recorded(before), **RUN))
+    assert "| 0 of 4 |" in text
+    assert "pass rate" not in text
+    assert "over the 1 case that can be compared" in render.comment(SCENARIOS["edited_assertion"]())
+
+
+@pytest.mark.parametrize("cause", get_args(Cause))
+def test_every_cause_has_advice(cause):
+    assert "- Next: " in comment_on(ended("ungraded", cause))
+
+
+@pytest.mark.parametrize("evidence", get_args(Evidence))
+def test_another_run_is_advised_only_where_it_could_help(evidence):
+    text = comment_on(ended("ungraded", "unavailable", evidence=evidence))
+    passing = ("service_error", "key_refused", "network", "exit_75", "gateway")
+    assert ("the job again" in text) == (evidence in passing)

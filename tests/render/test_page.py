@@ -307,12 +307,28 @@ def test_a_value_that_shows_as_nothing_says_so(show, output, said):
     expect(part(page, "Output").locator(".blank")).to_have_text(said)
 
 
-@pytest.mark.parametrize("name", ["one_regression", "too_few_graded"])
+@pytest.mark.parametrize("name", ["one_regression", "too_few_graded", "broken_build", "new_model"])
 def test_no_backtick_is_left_over(show, name):
     page = show(SCENARIOS[name]())
     assert "`" not in page.inner_text("body")
     press(page, "j")
     assert "`" not in "".join(page.locator("#case p, #case .feedback").all_inner_texts())
+
+
+def test_the_control_the_model_calls_and_the_request_that_differed(show):
+    page = show(SCENARIOS["blamed"](), "#case=refunds/late-parcel")
+    expect(page.locator("#case header")).to_contain_text(
+        re.compile(r"on main, 0 of \d+ here, side")
+    )
+    expect(part(page, "Tool calls").locator(".legend > div")).to_have_text(
+        ["Pair 1, main", "Pair 1, here"]
+    )
+    expect(part(page, "First request").locator("del, ins")).to_have_text(["Refund", "Escalate"])
+    page.locator(".square").last.click()
+    assert re.search(r"left=base-(\d+)&right=head-\1$", page.url)
+    page.select_option("#right", "1")
+    calls = part(page, "Model calls").locator(".right .model-call")
+    expect(calls).to_contain_text(["replayed", "live"])
 
 
 def test_text_from_an_agent_stays_text(show):

@@ -31,15 +31,22 @@ def test_a_forks_claim():
 
 
 @pytest.mark.parametrize(
-    "name", ["clean", "one_regression", "many_regressions", "total_outage", "noisy_with_a_drop"]
+    "name",
+    [
+        *("clean", "one_regression", "many_regressions", "total_outage", "noisy_with_a_drop"),
+        *("blamed", "broken_build", "new_model", "accepted"),
+    ],
 )
 def test_terminal(name):
     assert_as_kept(f"{name}.txt", render.terminal_summary(SCENARIOS[name]()) + "\n")
 
 
-def test_a_case_in_full():
-    suite, case = next(SCENARIOS["one_regression"]().cases())
-    assert_as_kept("case.txt", render.case_in_full(suite, case) + "\n")
+@pytest.mark.parametrize(
+    ("name", "file"), [("one_regression", "case"), ("blamed_on_tape", "pairs")]
+)
+def test_a_case_in_full(name, file):
+    suite, case = next(SCENARIOS[name]().cases())
+    assert_as_kept(f"{file}.txt", render.case_in_full(suite, case) + "\n")
 
 
 def test_history():

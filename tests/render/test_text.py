@@ -62,6 +62,12 @@ def test_figures(spell, number, text):
     assert spell(number) == text
 
 
+def test_points_agree_with_the_percentages_beside_them():
+    for before, after in ((0.745, 0.525), (0.999, 1), (0.125, 0.135)):
+        first, last = (int(numbers.percent(share)[:-1]) for share in (before, after))
+        assert int(numbers.points_between(before, after).replace("−", "-")) == last - first
+
+
 def test_blank_lines_do_not_push_a_text_out_of_sight():
     assert one_line("\n" * 500 + "word", 20) == "word"
 

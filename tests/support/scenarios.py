@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
-from support.results import NOW, ended, gate, graded, play, record
+from support.results import BLAMES_ONLY, EXCUSES, NOW, ended, gate, graded, play, record
 
 from fairgate.model.errors import Source
-from fairgate.model.evals import EvalChange, Rules
+from fairgate.model.evals import Accepted, EvalChange, Rules
 from fairgate.model.report import CaseResult, Report, Shard, SuiteResult
-from fairgate.model.results import COMPLETED, AssertionResult
-from fairgate.model.run import ToolCall, Usage
+from fairgate.model.results import COMPLETED, AssertionResult, Control
+from fairgate.model.run import Difference, ModelCall, Replay, ToolCall, Usage
 from fairgate.render import Links
 
 LINKS = Links("https://github.test", "acme/shop", "https://github.test/acme/shop/actions/runs/1234")
@@ -202,6 +202,186 @@ def shard():
     return replace(no_baseline(), shard=Shard(2, 4))
 
 
+PROMPT = "You are a support agent. {} orders that are more than a week late. Be brief."
+NEW_PROMPT = Difference("system", None, PROMPT.format("Refund"), PROMPT.format("Escalate"))
+BUILD_LOG = """`build` exited with code 1
+Collecting langchain-shop==2.0
+ERROR: No matching distribution found for langchain-shop==2.0"""
+
+
+def seen(trial, *, replayed=0, model="gpt-4o-2024-08-06", differences=()):
+    """The trial as the gateway gives it, with so many of its two model calls replayed."""
+    tools = [call.name for call in trial.run.tool_calls]
+    calls = [
+        ModelCall(model, 200, Usage(1100, 100, 0.004), 900, 250, text, names, number < replayed)
+        for number, (text, names) in enumerate([(None, tools), (trial.run.output, [])])
+    ]
+    replay = Replay(replayed == 2, "pass", differences) if replayed or differences else None
+    ran = replace(trial.run, model_calls=calls, replay=replay, usage=Usage(2200, 200, 0.008))
+    judged = {"judge_replayed" if replayed == 2 else "judge_usage": Usage(500, 20, 0.001)}
+    return replace(trial, run=ran, **judged)
+
+
+def _controlled(first, agent, control, *, standing=EXCUSES, usual=None, **fields):
+    """30 cases that always passed. `first` has the first trials of some, by id."""
+    rules = {"policy": "regression", "details": fields.pop("details", "full")}
+    before = suite_of("refunds", 30, dict.fromkeys(first, seen(run())), times=8, **rules)
+    head = suite_of("refunds", 30, first, usual=usual or (lambda: seen(run())), **rules)
+    head.control = standing
+    on_tape = fields.pop("on_tape", lambda case: seen(run(), replayed=2))
+    base = recorded(before)
+    return play(head, base=base, agent=agent, control=control, on_tape=on_tape, **RUN | fields)
+
+
+def _unchanged():
+    return seen(run(), replayed=2)
+
+
+def _passes(case):
+    return seen(run())
+
+
+def _late_parcel(trial):
+    return lambda case: trial if case.id == "late-parcel" else seen(run())
+
+
+def replayed():
+    return _controlled({}, None, None, usual=_unchanged)
+
+
+def blamed(**fields):
+    tool = Difference("tool", "issue_refund")
+    first = {
+        "late-parcel": seen(escalates(), replayed=1, differences=[NEW_PROMPT]),
+        "wrong-size": seen(run(), differences=[NEW_PROMPT, tool]),
+        "gift-card": seen(run()),
+    }
+    return _controlled(first, _late_parcel(seen(escalates())), _passes, usual=_unchanged, **fields)
+
+
+def blamed_on_tape():
+    first = {"late-parcel": seen(escalates(), replayed=2)}
+    return _controlled(first, _late_parcel(seen(escalates())), _passes, usual=_unchanged)
+
+
+def broken_build(**fields):
+    trial = ended("ungraded", "build", BUILD_LOG, ran=False)
+    return _controlled({}, lambda case: trial, _passes, usual=lambda: trial, **fields)
+
+
+def crash():
+    died = ended(
+        "ungraded",
+        "crash",
+        "the agent was killed by SIGSEGV\nFatal Python error: Segmentation fault",
+    )
+    return _controlled({"late-parcel": died}, _late_parcel(died), _passes)
+
+
+def deleted_module_with_no_control():
+    message = "No module named 'support.agent'"
+    trial = ended("ungraded", "build", message, evidence="missing_module", ran=False)
+    off = Control(reason="the agent has `control: off`")
+    return _controlled({}, lambda case: trial, None, standing=off, usual=lambda: trial)
+
+
+def new_model(**fields):
+    worse = seen(escalates(), model="gpt-4o-2024-11-20")
+    return _controlled({"late-parcel": worse}, _late_parcel(worse), _late_parcel(worse), **fields)
+
+
+def control_cannot_excuse():
+    reason = "`support` is an editable install that leads into the checkout"
+    return new_model(standing=replace(BLAMES_ONLY, reason=reason))
+
+
+def request_ids():
+    ids = Difference(
+        "tool_result", "lookup_order", "req-0a1b2c3d4e5f", "req-9f8e7d6c5b4a", "req-[0-9a-f]{12}"
+    )
+    return _controlled({}, None, None, usual=lambda: seen(run(), replayed=1, differences=[ids]))
+
+
+def accepted(reason="Late orders now go to a person", **rules):
+    soon, past = (NOW.date() + timedelta(days=days) for days in (14, -1))
+    entries = [
+        Accepted("refunds", reason, soon, "late-parcel", "tools_called"),
+        Accepted("refunds", reason, past, "gift-card", "contains"),
+        Accepted("refunds", reason, soon, "no-receipt", "contains"),
+    ]
+    new = EvalChange(
+        "accepted", "refunds", ["late-parcel"], "tools_called", None, f"until {soon}: {reason}"
+    )
+    head = shop({"late-parcel": escalates()}, **rules)
+    return gate(*head, base=recorded(*shop()), accepted=entries, eval_changes=[new], **RUN)
+
+
+def a_trade():
+    """A new model breaks two cases, fixes three, and is cheaper."""
+    fixed = dict.fromkeys(["wrong-size", "gift-card", "no-receipt"], escalates())
+    broken = dict.fromkeys(["late-parcel", "lost-parcel"], escalates())
+    before = shop(fixed | {"lost-parcel": run()})
+    return gate(*shop(broken, usual=lambda: run(tokens=1500)), base=recorded(*before), **RUN)
+
+
+def judge_varies():
+    def judged(feedback):
+        return graded(replace(check("judge", feedback), judged=True), output=REFUNDED)
+
+    suite = suite_of("refunds", 5, usual=lambda: judged(None), times=3)
+    base = recorded(suite)
+    suite.cases[0].trials[1] = judged("The reply does not apologise enough.")
+    return gate(suite, base=base, **RUN)
+
+
+def max_spend():
+    stopped = ended("ungraded", "cancelled", "the run was stopped", ran=False)
+    suite = suite_of(
+        "refunds", 30, {f"order-{n}": seen(run()) for n in range(1, 24)}, usual=lambda: stopped
+    )
+    base = recorded(suite_of("refunds", 30))
+    return gate(suite, base=base, interrupted=True, max_spend_reached=0.2, **RUN)
+
+
+def gateway_saw_nothing():
+    warning = "The gateway saw no model call in `refunds`, so it proves nothing there."
+    return gate(*shop(), base=recorded(*shop()), warnings=[warning], **RUN)
+
+
+def lower_but_not_confirmed():
+    """Five cases fail once, and never again."""
+    return _controlled({f"order-{n}": seen(escalates()) for n in range(1, 6)}, _passes, _passes)
+
+
+def _sometimes(rate, seed):
+    dice = random.Random(seed)
+    return lambda case=None: seen(run() if dice.random() < rate else escalates())
+
+
+def drop_side_by_side():
+    return _controlled({}, _sometimes(0.7, 1), _passes, usual=_sometimes(0.7, 2))
+
+
+def drop_on_both_sides():
+    return _controlled({}, _sometimes(0.7, 1), _sometimes(0.7, 3), usual=_sometimes(0.7, 2))
+
+
+def more_tokens():
+    suites = shop(usual=lambda: run(tokens=3600), max_token_increase=0.2)
+    return gate(*suites, base=recorded(*shop()), **RUN)
+
+
+def edited_assertion():
+    """One assertion of most cases is new, and fails."""
+    stricter = graded(
+        check("tools_called"), replace(check("contains", "it lacks `sorry`"), fingerprint="new")
+    )
+    before = suite_of("refunds", 4, times=8, policy="regression")
+    before.cases[0].trials = [escalates()] * 8
+    head = suite_of("refunds", 4, {"order-1": run()}, usual=lambda: stricter, policy="regression")
+    return play(head, base=recorded(before), agent=lambda case: case.trials[0], **RUN)
+
+
 SCENARIOS = {
     each.__name__: cache(each)
     for each in (
@@ -220,5 +400,24 @@ SCENARIOS = {
         merge,
         skipped,
         shard,
+        replayed,
+        blamed,
+        blamed_on_tape,
+        broken_build,
+        crash,
+        deleted_module_with_no_control,
+        new_model,
+        control_cannot_excuse,
+        request_ids,
+        accepted,
+        a_trade,
+        judge_varies,
+        max_spend,
+        gateway_saw_nothing,
+        lower_but_not_confirmed,
+        drop_side_by_side,
+        drop_on_both_sides,
+        more_tokens,
+        edited_assertion,
     )
 }

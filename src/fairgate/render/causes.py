@@ -54,7 +54,7 @@ UNGRADED: dict[Cause | None, tuple[str, str]] = {
     "environment": (
         "the base commit now fails what its baseline passed",
         "This pull request is not the cause. Find what changed outside the repository, such as "
-        "the model or a service. Then pin or fix it, or record a new baseline with `--live`.",
+        "the model or a service. Then pin or fix it, or run `fairgate record --live` on the base.",
     ),
     None: ("no cause was given", "Run the job again."),
 }

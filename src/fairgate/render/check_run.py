@@ -8,7 +8,7 @@ from typing import Literal
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.render.escaping import TEXT, excerpt, one_line, plain
-from fairgate.render.grouping import CaseView, blocks
+from fairgate.render.grouping import CaseView
 from fairgate.render.notices import undecided_requirements, ungraded_notices
 from fairgate.render.shell import run_command
 from fairgate.render.summary import Summary
@@ -65,7 +65,7 @@ def _about_the_run(summary: Summary) -> Iterator[Annotation]:
         yield _annotation(report, None, level, "Not graded", lines)
     for suite in report.suites:
         for each in suite.requirements:
-            if blocks(each):
+            if each.blocks:
                 heading = f"{suite.name}: {each.name}"
                 yield _annotation(report, suite.source, "failure", heading, [each.feedback])
 

@@ -3,25 +3,37 @@
 from fairgate.model.run import Difference, Usage
 from fairgate.render import numbers
 from fairgate.render.escaping import Markup
-from fairgate.render.numbers import count, counted, out_of, some
+from fairgate.render.numbers import count, out_of, some
 from fairgate.render.summary import Summary
 
 _PARTS_NAMED = 3
-# Each part of a request: without a name, and before one.
 _PARTS = {
-    "model": ("the model", "the model"),
-    "system": ("the system prompt", "the system prompt"),
-    "tool": ("the tools", "the tool"),
-    "tool_result": ("a tool's result", "the result of"),
-    "message": ("a message", "a message of"),
-    "parameter": ("a parameter", "the parameter"),
+    "model": "the model",
+    "system": "the system prompt",
+    "tool": "a tool that was removed",
+    "tool_result": "a tool's result",
+    "message": "a message",
+    "parameter": "a parameter that was removed",
+    "header": "a header that was removed",
+    "upstream": "the provider's address",
+    "path": "the request's path",
+    "body": "the request's body",
+    "order": "the order of the tools or messages",
+    "extra_call": "a call that the tape does not have",
 }
 
 
-def request_part(markup: Markup, part: str, name: str | None) -> str:
+def request_part(markup: Markup, part: str, name: str | None, *, private: bool = False) -> str:
     """Such as "the result of `lookup_order`"."""
-    bare, before_name = _PARTS.get(part) or (f"the {markup.name(part)}",) * 2
-    return f"{before_name} {markup.name(name)}" if name else bare
+    if not name or part not in ("tool", "tool_result", "parameter", "header"):
+        return _PARTS.get(part) or markup.name(part)
+    if private:
+        return _PARTS[part] if part == "tool_result" else f"a {part}"
+    return f"the {'result of' if part == 'tool_result' else part} {markup.name(name)}"
+
+
+def lines(summary: Summary) -> list[str]:
+    return list(filter(None, [replayed(summary), paid(summary)]))
 
 
 def replayed(summary: Summary) -> str:
@@ -29,18 +41,18 @@ def replayed(summary: Summary) -> str:
     if not replay:
         return ""
     whole = replay.unchanged + replay.changed
-    parts = [f"Replayed {out_of(whole, whole + replay.partly + replay.no_tape)}"]
+    parts = [f"Replayed {out_of(whole, whole + replay.partly + replay.no_tape)} cases whole"]
     if replay.changed:
         parts[0] += f", of which {count(replay.changed)} ended otherwise than recorded"
     if replay.partly:
-        named, several = _may_quote_requests(summary), len(replay.sent_live) > 1
+        private, several = _replayed_in_private(summary), len(replay.sent_live) > 1
         causes = (
-            request_part(summary.markup, each.part, each.name if named else None)
+            request_part(summary.markup, each.part, each.name, private=private)
             + f" ({count(each.cases)})" * several
             for each in replay.sent_live
         )
         listed = ", ".join(some(causes, len(replay.sent_live), _PARTS_NAMED))
-        parts.append(f"{count(replay.partly)} went live" + (listed and f" at a change in {listed}"))
+        parts.append(f"{count(replay.partly)} went live" + (listed and f" because of {listed}"))
     if replay.no_tape:
         parts.append(f"{count(replay.no_tape)} had no tape")
     return "; ".join(parts)
@@ -73,9 +85,6 @@ def patterns_to_ignore(summary: Summary, most: int) -> list[str]:
     replay, markup = summary.report.replay, summary.markup
     if not (replay and replay.to_ignore):
         return []
-    if not _may_quote_requests(summary):
-        parts = counted(len(replay.to_ignore), "part differs", "parts differ")
-        return [f"{parts}. {markup.name('fairgate show --case')} has the text, and what to ignore."]
 
     def line(each: Difference) -> str:
         texts = " and ".join(markup.name(text) for text in (each.before, each.after) if text)
@@ -86,7 +95,7 @@ def patterns_to_ignore(summary: Summary, most: int) -> list[str]:
     return some(map(line, replay.to_ignore), len(replay.to_ignore), most)
 
 
-def _may_quote_requests(summary: Summary) -> bool:
+def _replayed_in_private(summary: Summary) -> bool:
     """The counts do not say which suite a request came from."""
     suites = (suite for suite in summary.report.suites if suite.name in summary.private)
-    return not any(case.replay for suite in suites for case in suite.cases)
+    return any(case.replay for suite in suites for case in suite.cases)

@@ -64,6 +64,7 @@ _WORD = r"""[("'“]*[−+]?(?:[^\W_]+(?:['’_-][^\W_]+)*|\d+(?:[.,]\d+)+)%?[)"
 _HARMLESS = re.compile(f"{_QUOTED}|{_WORD}")
 # Words that GitHub links: hosts, `GH-12` and a repository's own ticket prefixes, commit ids.
 _LINKED = re.compile(r"www\.|-\d|(?<![a-z0-9])[0-9a-f]{7,}(?![a-z0-9])", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[.,:]?")
 _LIST_MARKER = re.compile(r"\d+[.)]")
 
 
@@ -95,7 +96,9 @@ def cell(markdown: str) -> str:
 
 
 def _is_harmless(token: str) -> bool:
-    return bool(_HARMLESS.fullmatch(token)) and ("`" in token or not _LINKED.search(token))
+    if "`" not in token and _LINKED.search(token):
+        return bool(_DATE.fullmatch(token))
+    return bool(_HARMLESS.fullmatch(token))
 
 
 def _longer_than_any_in(text: str, least: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fairgate.model.errors import Cause, Fault
-from fairgate.model.report import CaseResult, Report, Requirement, SideBySide, SuiteResult
+from fairgate.model.report import CaseResult, Report, SideBySide, SuiteResult
 from fairgate.model.results import AssertionResult, Pair, Trial
 from fairgate.model.run import Difference, Run
 from fairgate.render.causes import QUOTES_NO_CASE
@@ -46,6 +46,12 @@ class CaseView:
         """Whether runs of the base commit showed that the pull request broke it."""
         result = self.case.side_by_side
         return result is not None and result.result == "blamed"
+
+    @property
+    def fails_on_base_now(self) -> bool:
+        """Whether it regressed against the baseline, though the base commit now fails it too."""
+        result = self.side_by_side
+        return self.case.change == "regressed" and bool(result and result.result == "both_fail")
 
     @property
     def blamed_fault(self) -> Fault | None:
@@ -202,10 +208,6 @@ class CaseLists:
 
 def has_dropped(suite: SuiteResult) -> bool:
     return any(each.name == "no_drop" and each.outcome == "fail" for each in suite.requirements)
-
-
-def blocks(requirement: Requirement) -> bool:
-    return requirement.outcome == "fail" and not requirement.accepted
 
 
 def grouped(cases: Iterable[CaseView], key: Callable[[CaseView], Hashable]) -> list[list[CaseView]]:

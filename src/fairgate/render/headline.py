@@ -6,7 +6,7 @@ from typing import Literal
 from fairgate.model.report import Report
 from fairgate.render.causes import what_broke
 from fairgate.render.escaping import Markup
-from fairgate.render.grouping import CaseLists, CaseView, blocks, has_dropped
+from fairgate.render.grouping import CaseLists, CaseView, has_dropped
 from fairgate.render.numbers import count, counted, out_of, percent
 
 Tone = Literal["good", "bad", "doubt", "quiet"]
@@ -78,14 +78,18 @@ def _failed(report: Report, lists: CaseLists, markup: Markup, base: str) -> str:
         if blamed := sum(view.blamed for view in lists.blocking):
             which = count(blamed) if blamed < fresh else "it" if fresh == 1 else "them"
             return f"{text}: this pull request broke {which}"
+        if fresh and all(view.fails_on_base_now for view in lists.blocking):
+            return f"{text}, though {base} now fails {'it' if fresh == 1 else 'them'} too"
         return f"{text}, as on {base}" if also_on_base else text
     for suite in report.suites:
         for requirement in suite.requirements:
-            if blocks(requirement):
+            if requirement.blocks:
                 text = _REQUIREMENTS[requirement.name].format(markup.name(suite.name))
                 rate = suite.pass_rate_change
                 if requirement.name == "no_drop" and rate and rate.head < rate.base:
                     text += f" from {percent(rate.base)} to {percent(rate.head)}"
+                if suite.side_by_side and suite.side_by_side.result == "blamed":
+                    text += ": this pull request did that"
                 return text
     return "A required assertion failed"
 

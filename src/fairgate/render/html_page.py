@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from fairgate.model.record import TrendPoint
 from fairgate.model.report import Report
-from fairgate.render import overview, page_data
+from fairgate.render import costs, overview, page_data
 from fairgate.render.escaping import TEXT, Markup, one_line, visible
 from fairgate.render.eval_changes import list_changes, minor_changes
 from fairgate.render.grouping import CaseView, by_reason
@@ -70,7 +70,7 @@ def _overview(summary: Summary) -> Iterator[str]:
     if table := overview.table(summary, len(report.suites)):
         rows = (_each("td" if index else "th", row) for index, row in enumerate(table))
         yield f'<div class="scrolls"><table>{_each("tr", rows)}</table></div>'
-    yield _each("p", [*overview.lines(summary, _MOST), *summary.notes(_MOST)])
+    yield _each("p", [*overview.rates(summary, _MOST), *costs.lines(summary), *summary.notes(_MOST)])
     if groups := by_reason([*summary.lists.blocking, *summary.lists.also_on_base]):
         lines = (f"{summary.group(cases)}: {_links(cases)}" for cases in groups)
         items = _each("li", some(lines, len(groups), 2 * _NAMES))

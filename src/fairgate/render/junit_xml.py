@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from fairgate.model.report import Report, SuiteResult
 from fairgate.render.causes import UNSETTLED
 from fairgate.render.escaping import TEXT, excerpt, visible
-from fairgate.render.grouping import CaseView, blocks
+from fairgate.render.grouping import CaseView
 from fairgate.render.notices import shortfall
 from fairgate.render.summary import Summary
 
@@ -37,7 +37,7 @@ def _suite(root: Element, summary: Summary, suite: SuiteResult) -> None:
             message = each.feedback
             if each.accepted:
                 message += f" (accepted {summary.terms(each.accepted)})"
-            _element(test, "failure" if blocks(each) else "skipped", message=message)
+            _element(test, "failure" if each.blocks else "skipped", message=message)
     if suite.under_min_graded:
         test = _element(parent, "testcase", classname=suite.name, name="min_graded")
         _element(test, "error", message=shortfall(summary, suite))

@@ -10,7 +10,7 @@ from fairgate.render import numbers
 from fairgate.render.causes import UNSETTLED
 from fairgate.render.costs import patterns_to_ignore
 from fairgate.render.eval_changes import allowance, count_changes, list_changes
-from fairgate.render.grouping import CaseView, blocks, grouped
+from fairgate.render.grouping import CaseView, grouped
 from fairgate.render.numbers import count, counted, out_of, percent, some
 from fairgate.render.snippets import reason
 from fairgate.render.summary import Summary
@@ -76,7 +76,7 @@ def _about_verdict(summary: Summary, most: int) -> Iterator[Notice]:
     if short := [shortfall(summary, suite) for suite in report.suites if suite.under_min_graded]:
         text = f"Fewer cases were graded than {setting} asks for, which blocks."
         yield _listing(Notice("caution", text, short), most)
-    if failed := requirements(summary, blocks):
+    if failed := requirements(summary, lambda each: each.blocks):
         yield _listing(Notice("caution", "A suite-wide requirement fails.", failed), most)
     if accepted := requirements(summary, lambda each: each.accepted is not None):
         text = "A suite-wide requirement fails, and that is accepted."
@@ -179,7 +179,7 @@ def _red_only_as_on_base(summary: Summary) -> list[str]:
         for name, suite in suites.items()
         if name not in fresh
         and suite.rules.policy == "strict"
-        and not any(map(blocks, suite.requirements))
+        and not any(each.blocks for each in suite.requirements)
     ]
 
 

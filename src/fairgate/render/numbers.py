@@ -34,9 +34,13 @@ def count(number: float) -> str:
 
 @_figure
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    return f"{_whole_percent(share):,}%"
+
+
+def _whole_percent(share: float) -> int:
+    """Only all is 100, and only none is 0."""
     whole = round(share * 100)
-    return f"{min(max(whole, 1), 99) if 0 < share < 1 else whole:,}%"
+    return min(max(whole, 1), 99) if 0 < share < 1 else whole
 
 
 @_figure
@@ -47,7 +51,9 @@ def points(share: float) -> str:
 
 def points_between(before: float, after: float) -> str:
     """Rounded first, so that it agrees with the two percentages beside it."""
-    return points(round(after, 2) - round(before, 2))
+    if not (_sane(before) and _sane(after)):
+        return "?"
+    return points((_whole_percent(after) - _whole_percent(before)) / 100)
 
 
 @_figure
@@ -81,7 +87,7 @@ def cost(amount: float) -> str:
     """With no currency: agents report a bare number."""
     if 0 < amount < 0.0001:
         return "under 0.0001"
-    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.2g}"
 
 
 def usd(amount: float) -> str:

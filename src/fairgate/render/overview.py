@@ -22,8 +22,9 @@ from fairgate.render.summary import Summary
 _TREND_POINTS = 20
 _SUITES_IN_BRIEF = 3
 _NOTICEABLE_MS = 50
-_CHANGES: dict[Change, str] = {
+_CHANGES = {
     "regressed": "regressed",
+    "accepted": "accepted",
     "fixed": "fixed",
     "new": "new",
     "edited": "edited",
@@ -39,7 +40,9 @@ def table(summary: Summary, most: int) -> list[list[str]]:
     suites = sorted(summary.report.suites, key=lambda suite: order.get(suite.verdict, 2))[:most]
     heading = ["Suite", "Passed", f"Against {summary.base}", "Not graded"]
     rows = [[summary.markup.name(suite.name), *_cells(suite)] for suite in suites]
-    columns = zip([*heading, "Median time", "Tokens", "Cost"], *rows, strict=True)
+    paid = summary.report.paid
+    heading += ["Median time", "Tokens", "Cost without replay" if paid and paid.saved else "Cost"]
+    columns = zip(heading, *rows, strict=True)
     return [list(row) for row in zip(*(c for c in columns if any(c[1:])), strict=True)]
 
 
@@ -51,14 +54,12 @@ def _cells(suite: SuiteResult) -> list[str]:
 
 
 def _changes(suite: SuiteResult) -> str:
-    seen = Counter(case.change for case in suite.cases)
+    seen = Counter("accepted" if case.accepted and not case.blocking else case.change for case in suite.cases)
     parts = []
     if has_dropped(suite):
         parts.append("pass rate dropped")
         del seen["flaky"]
     parts += [f"{count(seen[c])} {label}" for c, label in _CHANGES.items() if seen[c]]
-    if accepted := sum(bool(case.accepted) and not case.blocking for case in suite.cases):
-        parts.append(f"{count(accepted)} accepted")
     return ", ".join(parts) or ("no change" if seen["same"] else "")
 
 
@@ -100,16 +101,17 @@ def in_brief(summary: Summary) -> str:
     return text[:1].upper() + text[1:]
 
 
-def lines(summary: Summary, most: int) -> list[str]:
-    """What follows the table: the pass rates of repeated trials, replay, and what was paid."""
+def rates(summary: Summary, most: int) -> list[str]:
+    """For suites with repeated trials: the pass rate's change, its interval, and pass^k."""
     said_of = ((suite, _rates_of(suite)) for suite in summary.report.suites)
-    rates = (f"{summary.markup.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
-    return [*islice(rates, most), *filter(None, [costs.replayed(summary), costs.paid(summary)])]
+    lines = (f"{summary.markup.name(s.name)}: {' · '.join(said)}" for s, said in said_of if said)
+    return list(islice(lines, most))
 
 
 def _rates_of(suite: SuiteResult) -> list[str]:
     parts = []
-    if (rate := suite.pass_rate_change) and suite.rules.policy == "regression":
+    rate = suite.pass_rate_change
+    if rate and rate.low != rate.high and suite.rules.policy == "regression":
         parts.append(
             f"{_rate_change(suite, rate)} ({points_between(rate.base, rate.head)} points, "
             f"95% interval {points(rate.low)} to {points(rate.high)})"

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fairgate.model.errors import Source
 from fairgate.model.report import Report
 from fairgate.model.values import as_text
-from fairgate.render import numbers, overview
+from fairgate.render import costs, numbers, overview
 from fairgate.render.check_run import is_in_repository
 from fairgate.render.escaping import MARKDOWN, cell, code, excerpt, fence
 from fairgate.render.eval_changes import count_changes, list_changes, minor_changes
@@ -161,6 +161,7 @@ class _Comment:
         blocks += map(_alert, alerts)
         if not clean:
             blocks += [*self._overview(), *sections, self._minor_eval_changes()]
+            blocks.append("  \n".join(costs.lines(summary)))
         blocks += [f"Note: {note}" for note in summary.notes(in_view)]
         if not clean and (trend := overview.trend(summary)):
             blocks.append(f"<sub>Pass rate, {trend}</sub>")
@@ -171,7 +172,7 @@ class _Comment:
             yield _table(rows)
             if left_out := len(self.report.suites) + 1 - len(rows):
                 yield f"Suites not shown: {left_out}."
-        yield "  \n".join(overview.lines(self.summary, self.most))
+        yield "  \n".join(overview.rates(self.summary, self.most))
 
     def _minor_eval_changes(self) -> str:
         changes = minor_changes(self.summary)
@@ -265,10 +266,11 @@ class _Comment:
         parts = [self._case(first, open_lines)]
         if others:
             rest = "case" if len(others) == 1 else counted(len(others), "case")
-            # After a fault, the others have nothing more to show.
-            parts.append(
-                self._cases(f"The other {rest}", others, 0 if first.blamed_fault else spare)
-            )
+            label = f"The other {rest}"
+            if first.blamed_fault and len({view.failures[0].feedback for view in cases if view.failures}) == 1:
+                parts.append(_folded(label, self.summary.names(others, self.most)))
+            else:
+                parts.append(self._cases(label, others, spare))
         return _section(heading, *parts)
 
     def _cases(self, label: str, cases: Sequence[CaseView], in_full: int) -> str:

@@ -15,7 +15,7 @@ def remarks(view: CaseView, markup: Markup, *, private: bool) -> Iterator[str]:
     elif case.replay == "unchanged" and case.outcome != "pass":
         yield "It replayed whole, and ended as it was recorded."
     elif differences := view.differences:
-        parts = (request_part(markup, d.part, None if private else d.name) for d in differences)
-        yield f"It went live at a change in {', '.join(some(parts, len(differences), 3))}."
+        parts = (request_part(markup, d.part, d.name, private=private) for d in differences)
+        yield f"It went live because of {', '.join(some(parts, len(differences), 3))}."
     if case.judge_varies:
         yield "The same output both passed and failed: only the judge varies."

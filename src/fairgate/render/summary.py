@@ -102,22 +102,24 @@ class Summary:
             control, result = suite.control, suite.side_by_side
             dropped = has_dropped(suite) and not (result and result.result == "blamed")
             if control.reason and (dropped or suite.name in doubted):
-                reasons.setdefault((control.runs, control.reason), []).append(suite.name)
+                # A reason may quote the base's error.
+                reason = "" if suite.name in self.private else control.reason
+                reasons.setdefault((control.runs, reason), []).append(suite.name)
         lines = []
         for (runs, reason), suites in islice(reasons.items(), most):
             names = ", ".join(some(map(self.markup.name, suites), len(suites), 3))
             what = f"{self.base} was not run beside this pull request"
             if runs:
                 what = f"runs of {self.base} can blame this pull request, but not excuse it"
-            decided = " The stored baseline decides." if self.report.baseline else ""
-            why = self.markup.prose(reason).removesuffix(".")
-            lines.append(f"For {names}, {what}: {why}.{decided}")
+            decided = " The stored baseline decides." if self.report.baseline and self.report.counts.failed else ""
+            why = reason and ": " + self.markup.prose(reason).removesuffix(".")
+            lines.append(f"For {names}, {what}{why}.{decided}")
         return lines
 
     def status(self, view: CaseView) -> str:
         """Continues a sentence that begins with the case's name."""
         case, base = view.case, view.case.base
-        if (result := view.side_by_side) and (case.outcome != "ungraded" or not result.fault):
+        if (result := view.side_by_side) and (view.blamed or not result.fault):
             return self._controlled(view, result)
         if case.outcome == "ungraded":
             return "was not graded"
@@ -147,7 +149,9 @@ class Summary:
             names = some(map(self.markup.name, result.assertions), len(result.assertions), 3)
             verb += f" {', '.join(names)} in"
         start = {"new": "is new, and ", "edited": "was edited, and "}.get(view.case.change or "")
-        if result.result == "environment":
+        if result.fault:
+            start = "fails: the agent "
+        elif result.result == "environment" or view.fails_on_base_now:
             start = "passed in the baseline, and now "
         return f"{start or ''}{verb} {self.side_by_side(result)}"
 
@@ -172,7 +176,7 @@ class Summary:
 
     def terms(self, entry: Accepted) -> str:
         """An accepted entry's last day, and its reason where that may be shown."""
-        until = f"until {self.markup.name(entry.until.isoformat())}"
+        until = f"until {entry.until}"
         private = entry.suite in self.private
         return until if private else f"{until}: {self.markup.prose(entry.reason)}"
 

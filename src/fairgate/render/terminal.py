@@ -11,9 +11,8 @@ from fairgate.model.report import CaseResult, Matchup, Report, SuiteResult
 from fairgate.model.results import Trial
 from fairgate.model.run import ModelCall
 from fairgate.model.values import as_text
-from fairgate.render import numbers, overview
+from fairgate.render import costs, numbers, overview
 from fairgate.render.causes import explain
-from fairgate.render.costs import request_part
 from fairgate.render.diff import call_line
 from fairgate.render.escaping import TEXT, one_line, plain
 from fairgate.render.grouping import CaseView, by_reason
@@ -106,7 +105,7 @@ def _summary_lines(summary: Summary) -> Iterator[Line]:
     for notice in notices(summary, _MOST):
         yield from _notice(notice)
     if table := overview.table(summary, len(report.suites)):
-        yield from ["", *aligned(table), *overview.lines(summary, _MOST)]
+        yield from ["", *aligned(table), *overview.rates(summary, _MOST)]
     if lists.dropped:
         heading = f"{summary.dropped()}. The largest falls:"
         yield from _notice(Notice("caution", heading, summary.listed(lists.dropped, _NAMES)))
@@ -126,6 +125,7 @@ def _summary_lines(summary: Summary) -> Iterator[Line]:
         (summary.advisory_failures(), lists.advisory_failing),
     ]
     closing = [f"{what}: {summary.names(cases, _NAMES)}" for what, cases in others if cases]
+    closing += costs.lines(summary)
     closing += [f"Note: {aside}" for aside in summary.notes(_MOST)]
     yield from ["", *closing] if closing else []
     if overview.can_be_accepted(summary) and not (report.selection and report.selection.cases):
@@ -186,7 +186,7 @@ def _in_full(view: CaseView) -> Iterator[Line]:
         yield from _trial(trial)
     yield from _pairs(view)
     for each in view.differences:
-        part = request_part(TEXT, each.part, each.name)
+        part = costs.request_part(TEXT, each.part, each.name)
         if each.after and not each.before:
             yield from _block(f"The first request that differed, in {part}", each.after)
         if each.ignore:
