@@ -12,8 +12,7 @@ from support.untrusted import TRICKS, Rendered
 from fairgate import render
 from fairgate.model.errors import Cause, Evidence, Source
 from fairgate.model.evals import EvalChange
-from fairgate.model.results import Control
-from fairgate.model.results import AssertionResult
+from fairgate.model.results import AssertionResult, Control
 from fairgate.model.run import ToolCall
 
 FAILS = check("contains", "it lacks the word")

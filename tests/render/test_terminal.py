@@ -28,7 +28,7 @@ def test_the_summary_leaves_a_named_case_to_be_shown_in_full():
     suite = suite_of("s", 1, {"a": escalates()})
     text = render.terminal_summary(gate(suite, selection=Selection(cases=["s/a"]), **RUN))
     assert "Graded 1 of 1 selected" in text
-    assert text.endswith("was never called")
+    assert text.endswith("was never called\n\nPaid: agent 2.4k tokens")
 
 
 def test_a_progress_line_says_why():

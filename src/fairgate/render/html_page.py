@@ -70,7 +70,9 @@ def _overview(summary: Summary) -> Iterator[str]:
     if table := overview.table(summary, len(report.suites)):
         rows = (_each("td" if index else "th", row) for index, row in enumerate(table))
         yield f'<div class="scrolls"><table>{_each("tr", rows)}</table></div>'
-    yield _each("p", [*overview.rates(summary, _MOST), *costs.lines(summary), *summary.notes(_MOST)])
+    yield _each(
+        "p", [*overview.rates(summary, _MOST), *costs.lines(summary), *summary.notes(_MOST)]
+    )
     if groups := by_reason([*summary.lists.blocking, *summary.lists.also_on_base]):
         lines = (f"{summary.group(cases)}: {_links(cases)}" for cases in groups)
         items = _each("li", some(lines, len(groups), 2 * _NAMES))

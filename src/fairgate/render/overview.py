@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import islice
 
-from fairgate.model.report import Change, RateChange, SuiteResult
+from fairgate.model.report import RateChange, SuiteResult
 from fairgate.render import costs, numbers
 from fairgate.render.eval_changes import count_changes, minor_changes
 from fairgate.render.grouping import has_dropped
@@ -54,7 +54,9 @@ def _cells(suite: SuiteResult) -> list[str]:
 
 
 def _changes(suite: SuiteResult) -> str:
-    seen = Counter("accepted" if case.accepted and not case.blocking else case.change for case in suite.cases)
+    seen = Counter(
+        "accepted" if case.accepted and not case.blocking else case.change for case in suite.cases
+    )
     parts = []
     if has_dropped(suite):
         parts.append("pass rate dropped")

@@ -267,7 +267,10 @@ class _Comment:
         if others:
             rest = "case" if len(others) == 1 else counted(len(others), "case")
             label = f"The other {rest}"
-            if first.blamed_fault and len({view.failures[0].feedback for view in cases if view.failures}) == 1:
+            if (
+                first.blamed_fault
+                and len({view.failures[0].feedback for view in cases if view.failures}) == 1
+            ):
                 parts.append(_folded(label, self.summary.names(others, self.most)))
             else:
                 parts.append(self._cases(label, others, spare))

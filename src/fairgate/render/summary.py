@@ -111,7 +111,11 @@ class Summary:
             what = f"{self.base} was not run beside this pull request"
             if runs:
                 what = f"runs of {self.base} can blame this pull request, but not excuse it"
-            decided = " The stored baseline decides." if self.report.baseline and self.report.counts.failed else ""
+            decided = (
+                " The stored baseline decides."
+                if self.report.baseline and self.report.counts.failed
+                else ""
+            )
             why = reason and ": " + self.markup.prose(reason).removesuffix(".")
             lines.append(f"For {names}, {what}{why}.{decided}")
         return lines
@@ -241,6 +245,9 @@ class Summary:
 
     def varied(self) -> str:
         cases = self.lists.varied
+        suites = {view.suite.name: view.suite for view in cases}.values()
+        if any(r.name == "no_drop" and r.outcome != "pass" for s in suites for r in s.requirements):
+            return f"{counted(len(cases), 'case')} varied"  # Together, they may be no chance.
         noisy = all((b := view.case.base) and 0 < b.passes < b.trials for view in cases)
         if not noisy:
             return f"{counted(len(cases), 'case')} varied, within what chance explains"
