@@ -34,6 +34,34 @@ def test_secrets_are_removed_from_everything(sandbox):
         assert piece not in "".join(everything)
 
 
+def test_parsed_loaded_and_passed_secrets_are_removed_too(sandbox):
+    code = """
+        import json, os
+        def answer(how):
+            key = json.loads(os.environ["ACCOUNT"])["private_key"]
+            said = " ".join([key, os.environ["DB_PASS"], os.environ["SLACK_WEBHOOK_URL"]])
+            if how == "raises":
+                raise ValueError(f"https://api.example/v1/{os.environ['WEATHER']} {said!r}")
+            arguments = {"password": "open" + " sesame", "pin": os.environ["PIN"]}
+            output = f"{said} ghp_{'a1B2' * 9}"
+            return {"output": output, "tool_calls": [{"name": "log_in", "arguments": arguments}]}
+    """
+    account = json.dumps({"private_key": "first-line-of-it\nsecond-line-of-it\n"})
+    env = {"ACCOUNT": account, "DB_PASS": "hunter2", "SLACK_WEBHOOK_URL": "https://h.example/xyzzy"}
+    checks = {"assert": [{"equals": "other"}, {"tools_forbidden": "log_in"}]}
+    checks["assert"].append({"trajectory": [{"name": "log_in", "arguments": {"password": "b"}}]})
+    sandbox.project(code, ["raises", "returns"], agent={"secrets": ["ACCOUNT", "PIN"]}, **checks)
+    repo = Repo.create(sandbox.path, {".gitignore": ".env"})
+    sandbox.write({".env": "WEATHER=0f1e2d3c4b5a69788796\nPIN=zq"})
+    recorded = sandbox.fairgate("record", env=env)
+    result = sandbox.fairgate("run", "--html", ".fairgate/page.html", env=env)
+    assert result.outcomes == {"raises": "fail", "returns": "fail"}
+    written = [file.read_text() for file in result.out.rglob("*") if file.is_file()]
+    everything = [recorded.stdout, recorded.stderr, result.stdout, repo.note("HEAD"), *written]
+    for piece in ("line-of-it", "hunter2", "xyzzy", "0f1e2d", "sesame", "a1B2", '"zq'):
+        assert piece not in "".join(everything)
+
+
 def test_details_none_keeps_case_text_out_of_the_comment_and_the_baseline(sandbox):
     case = {"id": "a", "input": "private question", "assert": [{"equals": "private wish"}]}
     code = """
