@@ -1,12 +1,32 @@
 """Agents run one input."""
 
-import importlib
-import pkgutil
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
-from fairgate.agents.base import KINDS
+from fairgate.agents.base import Agent
 
-__all__ = ["KINDS"]
+_CLASSES = {
+    "python": "python.PythonAgent",
+    "command": "command.CommandAgent",
+    "http": "http.HttpAgent",
+    "openai": "chat.OpenAIAgent",
+    "anthropic": "chat.AnthropicAgent",
+}
 
-# Importing a module registers its kinds, so adding one touches no other file.
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+
+class _Kinds(Mapping[str, type[Agent]]):
+    """By their keys in a manifest. A run imports only the kinds that it names."""
+
+    def __getitem__(self, kind: str) -> type[Agent]:
+        module, _, name = _CLASSES[kind].partition(".")
+        found: type[Agent] = getattr(import_module(f"{__name__}.{module}"), name)
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_CLASSES)
+
+    def __len__(self) -> int:
+        return len(_CLASSES)
+
+
+KINDS = _Kinds()

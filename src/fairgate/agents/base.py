@@ -1,4 +1,4 @@
-"""What every agent kind has. A new kind is a subclass with `@register` on it."""
+"""What every agent kind has. A new kind is a subclass, listed in `agents/__init__.py`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -119,12 +119,8 @@ class Agent(Settings):
         return self
 
 
-KINDS: dict[str, type[Agent]] = {}
-
 A = TypeVar("A", bound=type[Agent])
 
 
 def register(kind: A) -> A:
-    """Make a kind available in manifests, and in their JSON Schema."""
-    KINDS[kind.kind] = kind
     return kind

@@ -9,7 +9,7 @@ from typing import Any, Self
 import anyio
 from pydantic import Field, model_validator
 
-from fairgate.agents.base import Agent, LoadFailure, Slot, register
+from fairgate.agents.base import Agent, LoadFailure, Slot
 from fairgate.agents.record import RunReader, bounded, mark_errors, read_reply
 from fairgate.model.case import Context
 from fairgate.model.errors import Ungraded
@@ -26,7 +26,6 @@ from fairgate.worker.observer import Observer
 from fairgate.worker.plain_data import encode
 
 
-@register
 class PythonAgent(Agent):
     """A function, or an object with `run`, called outside the gate's process."""
 
