@@ -53,7 +53,8 @@ PERSISTENT = """
         if request["input"] == "exit": os._exit(0)
         print("thinking")
         print(json.dumps({"level": "info", "output_size": 1}))
-        print(json.dumps({"output": f"{request['input']} {request['case_id']}"}), flush=True)
+        said = f"{request['input']} {request['case_id']}"
+        print(json.dumps({"output": said, "severity": "high"}), flush=True)
 """
 
 
@@ -118,7 +119,9 @@ NOISE = [
     "{'python': 'dict'}",
     "{ unclosed",
     '{"step": 1}',
-    '{"level": "info", "output": "logged"}',
+    '{"level": "info", "msg": "built", "output": "logged"}',
+    '{"output": "dist"}',
+    '{"messages": [{"role": "user", "content": "hi"}]}',
     "\x1b[32mready\x1b[0m",
 ]
 

@@ -190,6 +190,7 @@ OWN = {
                 "assert": ["expect_error", {"tools_forbidden": "lookup"}],
             }
         ],
+        "sdk_reply": cases(a="search"),
         "hooked": cases(lookup=LOOKUP),
     },
     "langgraph": {
@@ -199,6 +200,8 @@ OWN = {
         "takes_text": cases(a="a17"),
         "takes_messages": cases(a="recall"),
         "takes_state": cases(a=LOOKUP),
+        "grounded": cases(a="hi"),
+        "empty": cases(a={}),
         "defaults": cases(a="hi"),
         "message": cases(a="search"),
         "remembering": session("kept", LOOKUP, "recall"),
@@ -485,6 +488,8 @@ def test_a_wrappers_own_hooks_still_run_and_its_record_hides_no_call(runs):
         ("takes_text/a", "A17 is shipped", ["lookup"]),
         ("takes_messages/a", '[["user", "recall"]]', []),
         ("takes_state/a", "Done.", ["lookup"]),
+        ("grounded/a", "Found.", ["google_search"]),
+        ("empty/a", {"state": "new"}, []),
         ("defaults/a", "dry", []),
     ],
 )
@@ -494,7 +499,14 @@ def test_each_form_of_graph_runs_and_is_read(runs, case, output, called):
     assert trial["trace_complete"]
 
 
-def test_a_langchain_message_is_its_text_without_its_reasoning(runs):
-    trial = runs("langgraph")["message/a"]
+@pytest.mark.parametrize(
+    ("framework", "case"), [("langgraph", "message/a"), ("openai_agents", "sdk_reply/a")]
+)
+def test_a_reply_object_is_its_text_without_its_reasoning(runs, framework, case):
+    trial = runs(framework)[case]
     assert (trial["output"], tokens(trial)) == ("Found.", (10, 5))
     assert calls(trial) == [("web_search", False), ("delete_account", False)]
+
+
+def test_each_model_call_is_priced(trials):
+    assert trials["agent/delegate"]["usage"]["cost"] == pytest.approx(4 * 0.06)

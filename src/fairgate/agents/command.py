@@ -15,7 +15,7 @@ from typing import Any
 import anyio
 from pydantic import Field
 
-from fairgate.agents.base import Agent, Argv, LoadFailure, Slot, register
+from fairgate.agents.base import Agent, Argv, LoadFailure, Slot
 from fairgate.agents.record import RunReader, is_record, read_reply
 from fairgate.faults.rules import from_exit
 from fairgate.model.case import Context
@@ -38,7 +38,6 @@ _PRINTED = re.compile(
 _SECONDS_FOR_A_RECORD = 1.0
 
 
-@register
 class CommandAgent(Agent):
     """A program that reads the input on stdin and replies on stdout."""
 
@@ -213,13 +212,17 @@ def _replies_in(stdout: str) -> tuple[list[Any], str]:
             records.append((value, match))
     if not records:
         return [text], ""
-    records.sort(key=lambda found: ("output" in found[0], found[1].start()), reverse=True)
+    records.reverse()
+    records.sort(key=lambda found: ("output" not in found[0], "tool_calls" not in found[0]))
     start, end = records[0][1].span()
     return [value for value, _ in records], (text[:start] + text[end + 1 :]).rstrip()
 
 
 def _is_log(value: Any) -> bool:
-    return isinstance(value, dict) and bool(_LOG_KEYS & value.keys())
+    if not isinstance(value, dict) or not _LOG_KEYS & value.keys():
+        return False
+    # A run record may have a `severity` of its own.
+    return not is_record(value) or bool(value.keys() & {"msg", "message", "event"})
 
 
 def _parse(text: str) -> Any:

@@ -60,10 +60,6 @@ class CallError(Exception):
         self.not_its_fault = not_its_fault
         """What to raise instead, where a service, a module or a credential was missing."""
 
-    @property
-    def unavailable(self) -> bool:
-        return self.not_its_fault is not None and self.not_its_fault.cause == "unavailable"
-
 
 def error_of(
     described: Mapping[str, Any],

@@ -8,7 +8,6 @@ from types import FunctionType
 
 from .frameworks import adapt, to_record
 from .imports import import_own
-from .plain_data import jsonable as jsonable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

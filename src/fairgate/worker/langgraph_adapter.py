@@ -29,13 +29,13 @@ _HOLDERS = (dict, list, tuple, CellType, MethodType)
 
 _sync_only: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 _running: WeakKeyDictionary[Observer, dict[Any, Any]] = WeakKeyDictionary()
-"""By LangChain's run id: a tool's call, or whether a model was asked for structured output."""
+"""By LangChain's run id: a tool's call, or whether a model was asked to answer through a tool."""
 
 
 async def take_turn(agent: Any, turn: Any, kept: Any, deps: Any, observer: Observer) -> Any:
     with AdapterErrors():
         graph, earlier = kept or (_with_own_memory(agent), [])
-        said = turn["state"].get("messages", []) if turn["state"] else turn["messages"]
+        said = turn["messages"] if turn["state"] is None else turn["state"].get("messages", [])
         asked = [{"id": os.urandom(8).hex(), **each} for each in (*turn["history"], *said)]
         # A graph that keeps its own state would get the earlier messages twice.
         given = _input_of(graph, turn, asked if graph.checkpointer else [*earlier, *asked])
@@ -120,7 +120,8 @@ def _tool_error(observer: Observer, details: Any, error: BaseException) -> None:
 
 def _chat_model_start(observer: Observer, details: Any, model: Any, prompts: Any) -> None:
     observer.watched = True
-    structured = "ls_structured_output_format" in (details.get("options") or {})
+    asked = (details.get("options") or {}).get("ls_structured_output_format")
+    structured = asked and asked["kwargs"].get("method") in (None, "function_calling")
     _running.setdefault(observer, {})[details["run_id"]] = structured
     # Of a plain function that a node called for the model, there is only what the model is told.
     for message in reversed(prompts[0]):
@@ -153,11 +154,12 @@ def _with_own_memory(graph: Any) -> Any:
 
 
 def _input_of(graph: Any, turn: Any, messages: list[Any]) -> Any:
-    if state := turn["state"]:
+    if (state := turn["state"]) is not None:
         has_place = "messages" in state or (messages and "messages" in graph.channels)
         return {**state, "messages": messages} if has_place else state
     if hasattr(graph, "builder"):
-        return {"messages": messages}
+        is_own_state = isinstance(turn["input"], dict) and "messages" not in graph.channels
+        return turn["input"] if is_own_state else {"messages": messages}
     (node,) = graph.nodes.values()
     first, *_ = inspect.signature(node.bound.func or node.bound.afunc).parameters.values()
     hint = first.name if first.annotation is first.empty else str(first.annotation)
@@ -269,6 +271,11 @@ def _read_reply(reply: Any, hidden_tools: Collection[str]) -> Iterator[Message]:
                     yield call(raw.get("id"), raw.get("name"), raw.get("input"))
                 elif kind.endswith("_call"):
                     yield raw
+    # Gemini's search leaves no block.
+    grounding = reply.response_metadata.get("grounding_metadata") or {}
+    if queries := grounding.get("web_search_queries"):
+        yield call("google_search", "google_search", {"queries": queries})
+        yield result("google_search", None, grounding.get("grounding_chunks"), "success")
     thought = "".join(each.get("reasoning", "") for each in blocks if each["type"] == "reasoning")
     if (text := _text(reply.content)) or thought:
         yield {"role": "assistant", "content": text} | ({"reasoning": thought} if thought else {})

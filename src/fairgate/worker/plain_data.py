@@ -61,11 +61,11 @@ def _simpler(value: Any) -> Any:
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     if hasattr(type(value), "__attrs_attrs__"):
         return {field.name: getattr(value, field.name) for field in value.__attrs_attrs__}
+    for method in ("tolist", "isoformat", "to_dict"):
+        if callable(getattr(value, method, None)):
+            return getattr(value, method)()
     if isinstance(value, SimpleNamespace):
         return vars(value)
-    for method in ("tolist", "isoformat", "to_dict"):
-        if hasattr(type(value), method):
-            return getattr(value, method)()
     if isinstance(value, (set, frozenset)):
         return sorted(value, key=repr)
     if isinstance(value, (bytes, bytearray)):

@@ -25,13 +25,21 @@ async def take_turn(agent: Any, turn: Any, kept: Any, deps: Any, observer: Obser
         asks = earlier[-1]["role"] == "user"
         prompt = _as_prompt(earlier.pop()["content"], sdk) if asks else None
         history = [*(kept or ()), *_as_model_messages(earlier, sdk)]
-        system_prompt = agent.system_prompt_parts if earlier and not kept else None
     # An agent adds its system prompt only where there is no history.
-    if system_prompt and (parts := await system_prompt(deps=deps)):
+    if earlier and not kept and (parts := await _system_prompt(agent, deps, sdk)):
         history.insert(0, sdk.ModelRequest(parts))
     ended = await agent.run(prompt, message_history=history, deps=deps)
     with AdapterErrors():
         return to_record(ended, observer), ended.all_messages()
+
+
+async def _system_prompt(agent: Any, deps: Any, sdk: Any) -> Any:
+    if hasattr(agent, "system_prompt_parts"):
+        return await agent.system_prompt_parts(deps=deps)
+    with AdapterErrors():
+        if agent._system_prompt_functions:
+            raise TypeError("version 1 cannot add a dynamic system prompt to a history")
+        return [sdk.SystemPromptPart(text) for text in agent._system_prompts]
 
 
 def to_record(ended: Any, observer: Observer) -> dict[str, Any]:
@@ -75,19 +83,21 @@ def watch() -> None:
             notify(_note_results, [request])
 
     sdk.Agent.iter, sdk.CallToolsNode.stream = watched_iter, watched_tools
-    if manager := getattr(sys.modules.get("pydantic_ai.tool_manager"), "ToolManager", None):
-        manager.handle_call = _watching_direct_calls(manager.handle_call)
+    for module in ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager"):
+        if manager := getattr(sys.modules.get(module), "ToolManager", None):
+            manager.handle_call = _watching_direct_calls(manager.handle_call)
+            break
 
 
 def _watching_direct_calls(handle: Any) -> Any:
     """A tool that runs the model's code calls other tools in this way, and leaves no message."""
 
-    async def watched(manager: Any, part: Any, *arguments: Any, **options: Any) -> Any:
-        observed = notify(_note_direct_call, part)
+    async def watched(manager: Any, call: Any, *arguments: Any, **options: Any) -> Any:
+        observed = notify(_note_direct_call, call)
         try:
-            value = await handle(manager, part, *arguments, **options)
+            value = await handle(manager, call, *arguments, **options)
         except Exception as error:
-            if observed:
+            if observed and type(error).__name__ not in ("ApprovalRequired", "CallDeferred"):
                 notify(Observer.settle, observed, repr(error), "error")
             raise
         if observed:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langchain_core.tools import ToolException, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -187,6 +189,18 @@ def route(state):
 
 
 routing = StateGraph(MessagesState).add_node(route).add_edge(START, "route").compile()
+
+
+searched = AIMessage(
+    "Found.", response_metadata={"grounding_metadata": {"web_search_queries": ["A17"]}}
+)
+grounded = create_agent(GenericFakeChatModel(messages=iter([searched])))
+empty = (
+    StateGraph(Query)
+    .add_node("start", lambda _: {"state": "new"})
+    .add_edge(START, "start")
+    .compile()
+)
 
 
 def bare(input):

@@ -119,3 +119,7 @@ class Counting(RunHooks):
 async def hooked(input):
     await Runner.run(agent, input, hooks=(hooks := Counting()))
     return {"output": hooks.tools, "tool_calls": []}
+
+
+async def sdk_reply(input):
+    return await client().responses.create(model="scripted", input=input)
