@@ -25,8 +25,9 @@ def answer(text):
     headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
     headers["content-type"] = "application/json"
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as r:
-        return json.load(r)["choices"][0]["message"]["content"]
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    with urllib.request.urlopen(request) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
 """
 SERVER = """
 import json, sys

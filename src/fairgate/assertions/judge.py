@@ -242,7 +242,9 @@ class Judge(Scored, OutputAssertion):
             {"role": "system", "content": self._instructions(rubric)},
             {"role": "user", "content": as_text(data)},
         ]
-        return await grading.answers.ask(model, messages, context, resources, schema=self._reply_schema)
+        return await grading.answers.ask(
+            model, messages, context, resources, schema=self._reply_schema
+        )
 
     def _context(self, grading: Grading) -> dict[str, Any]:
         """Raises `Ungraded` if the judge would be shown less than there was."""
