@@ -1,5 +1,7 @@
 """What is stored of a run or a trial: redacted first, and then cut to size."""
 
+import os
+from hashlib import blake2b
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +16,7 @@ PART_CHARACTERS = 20_000
 FEEDBACK_CHARACTERS = 8_000
 LOG_CHARACTERS = 8_000
 MESSAGES = 1_000
+_SALT = os.urandom(16)
 
 
 def keep(value: Any, redactor: Redactor, limit: int = OUTPUT_CHARACTERS) -> Any:
@@ -99,7 +102,7 @@ def _keep_message(message: Any, redactor: Redactor) -> Any:
 
 def without_details(trial: Trial) -> Trial:
     """Only its outcomes and measurements, for a suite with `details: none`."""
-    run = trial.run
+    run, failed = trial.run, trial.outcome == "fail"
 
     def bare(fault: Fault | None) -> Fault | None:
         quotes_no_case = not run.ran or (fault and fault.cause in ("secret", "cancelled"))
@@ -107,7 +110,7 @@ def without_details(trial: Trial) -> Trial:
 
     run = replace(
         run,
-        output=None,
+        output=_hidden(run.output) if failed else None,
         error=None,
         tool_calls=(),
         messages=(),
@@ -126,5 +129,16 @@ def without_details(trial: Trial) -> Trial:
         outage=bare(run.outage),
         altered=PARTS,
     )
-    assertions = [replace(each, feedback="", detail=None) for each in trial.assertions]
+    assertions = [
+        replace(
+            each, feedback=_hidden(each.feedback.partition("\n")[0]) if failed else "", detail=None
+        )
+        for each in trial.assertions
+    ]
     return replace(trial, run=run, assertions=assertions, fault=bare(trial.fault), answers=None)
+
+
+def _hidden(value: Any) -> str:
+    """Lets the control tell whether two runs failed alike. The salt is never stored."""
+    digest = blake2b(as_text(value).encode(errors="replace"), digest_size=8, key=_SALT).digest()
+    return f"[hidden {''.join(chr(ord('a') + byte % 26) for byte in digest)}]"

@@ -120,7 +120,7 @@ class Replay:
     """Of the first request that differed."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Run:
     """All that one execution did."""
 

@@ -15,7 +15,7 @@ from fairgate.model.run import Run, Usage
 LARGE_FIELDS = ("output", "tool_calls", "messages", "model_calls", "reasoning", "log")
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class _Flat(Run):
     outcome: Outcome
     cause: Cause | None = None
