@@ -195,3 +195,11 @@ def test_a_folder_named_env_is_no_file_and_other_encodings_are_refused(tmp_path)
     assert environment_of(tmp_path, {"app/.env/bin/python": ""})[0] == {}
     with pytest.raises(UsageError, match=r"\.env is not UTF-8 text"):
         environment_of(tmp_path, {".env": "A=1".encode("utf-16")})
+
+
+def test_a_secret_argument_is_hidden_throughout_its_own_run_only():
+    shared = Redactor()
+    own = shared.also_hiding([{"users": [{"password": "open sesame"}]}, {"secret": "a"}, None])
+    own.add("later")
+    assert own.text("a: open sesame, later") == f"a: {MASK}, {MASK}"
+    assert shared.text("a: open sesame, later") == f"a: open sesame, {MASK}"

@@ -4,10 +4,11 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
@@ -104,6 +105,7 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[Any] = ()) -> None:
         """`patterns` are compiled by the `regex` package."""
         self._secrets: list[str] = []
+        self._of_one_run: Sequence[str] = ()
         self._patterns = list(patterns)
         for secret in secrets:
             self.add(secret)
@@ -115,7 +117,20 @@ class Redactor:
             return
         others = [form.strip() for part in {secret, *_parts(secret)} for form in _forms(part)]
         known = {*self._secrets, secret, *filter(_is_distinctive, others)}
-        self._secrets = sorted(known, key=lambda each: (-len(each), each))
+        self._secrets[:] = _longest_first(known)
+
+    def also_hiding(self, arguments: Iterable[Any]) -> Self:
+        """For one run, whose text may repeat the arguments that are named as secrets.
+
+        What is added to either redactor later is added to both.
+        """
+        named = [value for each in arguments for value in _named_secrets(each)]
+        forms = {form for value in named for form in _forms(value) if _is_distinctive(form)}
+        if not forms:
+            return self
+        other = copy(self)
+        other._of_one_run = _longest_first(forms)
+        return other
 
     def text(self, text: str) -> str:
         if not text.isascii():
@@ -124,6 +139,8 @@ class Redactor:
         for secret in self._secrets:
             if secret in text:
                 text = text.replace(secret, MASK)
+        for secret in self._of_one_run:
+            text = text.replace(secret, MASK)
         if len(text) >= len(_LONG_WORD):
             text = _without_tokens(text)
         if ":" in text or "=" in text or "," in text or "-----" in text:
@@ -156,6 +173,19 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.data(item, depth + 1) for item in value]
         return self.text(str(value))
+
+
+def _longest_first(secrets: Iterable[str]) -> list[str]:
+    return sorted(secrets, key=lambda each: (-len(each), each))
+
+
+def _named_secrets(value: Any, depth: int = 0) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if _is_secret(key, item):
+            yield str(item)
+        elif isinstance(item, dict | list) and depth < MAX_DEPTH:
+            for member in item if isinstance(item, list) else [item]:
+                yield from _named_secrets(member, depth + 1)
 
 
 def _forms(secret: str) -> list[str]:

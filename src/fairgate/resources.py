@@ -6,15 +6,17 @@ import os
 import re
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import anyio
 
 from fairgate.model.errors import Ungraded, UsageError
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.patterns import compile_pattern
+from fairgate.model.run import Run
 from fairgate.model.values import as_text, shorten
 from fairgate.prices import Prices
 from fairgate.redact import Redactor, credentials_in, keys_in
@@ -129,6 +131,15 @@ class Resources:
             (self._close_last if closes_last else self._close_first).append(self._open[key])
         shared: C = self._open[key]
         return shared
+
+    def for_run(self, run: Run) -> Self:
+        """The same resources, which also redact the secrets in one run's tool arguments."""
+        redactor = self.redactor.also_hiding(call.arguments for call in run.tool_calls)
+        if redactor is self.redactor:
+            return self
+        other = copy(self)  # Unlike `replace`, it shares what is open.
+        other.redactor = redactor
+        return other
 
     def require(self, name: str) -> str:
         if value := self.environment.get(name, "").strip():
