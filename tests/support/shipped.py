@@ -21,7 +21,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
-            self.reply(200, answer(body["input"]))
+            self.reply(200, json.dumps({"output": answer(body["input"])}))
         except Exception as error:
             print(repr(error), file=sys.stderr, flush=True)
             self.reply(500, "Internal Server Error")
@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, text):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps({"output": text}).encode())
+        self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass
@@ -66,7 +66,7 @@ BREAKS = {
     "a forgotten git add": ({}, {"helper.py": "from new import reply"}, "No module named 'new'"),
     "a broken build": ({"build": "sh build.sh"}, {"build.sh": "echo no rule; exit 2"}, "no rule"),
     "an endless loop": ({}, helper("while True: pass"), "3 s"),
-    "a segfault": ({}, helper("import ctypes; ctypes.string_at(0)"), "SIGSEGV"),
+    "a segfault": ({}, helper("import ctypes; ctypes.string_at(0)"), "Segmentation fault"),
     "a NameError in the server": (SERVED, helper("return txet"), "txet"),
 }
 
