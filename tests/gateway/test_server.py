@@ -16,6 +16,7 @@ from support.provider import KEY, Provider
 from support.servers import (
     DROP,
     HANG,
+    Pieces,
     Reply,
     Server,
     api_error,
@@ -431,6 +432,28 @@ async def test_one_providers_key_is_not_joined_by_placeholders_for_others():
     async with trial_through(["openai", "anthropic"], OPENAI_API_KEY=KEY, **environment) as trial:
         assert "ANTHROPIC_API_KEY" not in trial.variables
         assert trial.variables["NO_PROXY"] == "127.0.0.1"
+
+
+async def test_openai_is_asked_for_a_streams_tokens_and_the_client_sees_no_sign_of_it(monkeypatch):
+    plain = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\n'
+    counts = b'data: {"choices":[],"usage":{"prompt_tokens":10,"completion_tokens":5}}\n\n'
+    done = b"data: [DONE]\n\n"
+
+    def stream(request):
+        if "stream_options" not in request.json:
+            return Pieces([plain, done])
+        whole = plain.replace(b"]}", b'],"usage":null}') + counts + done
+        return Pieces([whole[:70], 0.01, whole[70:120], 0.01, whole[120:]])
+
+    with Server(stream) as provider:
+        own_address(monkeypatch, provider.url)
+        tape, usages = None, []
+        for environment in ({}, {}, {"OPENAI_BASE_URL": f"{provider.url}/other"}):
+            async with trial_through("openai", tape, **environment) as trial:
+                reply = await trial.post(ASK | {"stream": True}, variable="OPENAI_BASE_URL")
+            assert reply == (200, plain + done)
+            tape, usages = trial.tape, [*usages, trial.run().usage]
+    assert (usages, len(provider.requests)) == ([Usage(10, 5), Usage(10, 5), None], 2)
 
 
 def own_address(monkeypatch, url):

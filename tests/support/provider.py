@@ -106,7 +106,8 @@ def _text(content):
 
 
 def _words(text):
-    return re.findall(r"\S+\s*", text)
+    """Pieces of about a token."""
+    return re.findall(r" ?[A-Za-z]+| ?\d{1,3}|\s*\W{1,3}|.", text, re.DOTALL)
 
 
 def _sse(events, named=True):

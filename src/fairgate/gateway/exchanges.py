@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fairgate.faults.rules import from_reply
 from fairgate.gateway.requests import Request
+from fairgate.gateway.stream_usage import UsageRemover
 from fairgate.gateway.tapes import RecordedReply
 from fairgate.model.errors import Fault
 from fairgate.resources import Resources
@@ -36,6 +37,8 @@ class Exchange:
     """The whole body came."""
     fault: Fault | None = None
     recorded: RecordedReply | None = None
+    usage_remover: UsageRemover | None = None
+    """Set where the gateway asks for token counts that the client did not."""
 
     @property
     def elapsed_ms(self) -> float:
@@ -48,6 +51,9 @@ class Exchange:
     @property
     def body(self) -> bytes:
         return b"".join(chunk for _, chunk in self.chunks)
+
+    def for_client(self, chunk: bytes) -> bytes:
+        return self.usage_remover.feed(chunk, self.ended) if self.usage_remover else chunk
 
     def replay(self, recorded: RecordedReply) -> None:
         self.status, self.content_type = recorded.status, recorded.content_type

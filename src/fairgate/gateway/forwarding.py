@@ -9,6 +9,7 @@ from aiohttp import web
 from yarl import URL
 
 from fairgate.gateway.exchanges import SUBJECT, Exchange, gateway_fault
+from fairgate.gateway.stream_usage import asking_for_usage
 from fairgate.gateway.tapes import MAX_REPLY_BYTES
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
@@ -75,7 +76,7 @@ class Forwarder:
             outgoing.headers.extend(end_to_end(reply.headers.items()))
             if location := reply.headers.get("location"):
                 outgoing.headers["location"] = self._redirect(incoming, exchange, location)
-            if "content-encoding" not in reply.headers:
+            if not ("content-encoding" in reply.headers or exchange.usage_remover):
                 outgoing.content_length = reply.content_length
             try:
                 await outgoing.prepare(incoming)
@@ -105,6 +106,8 @@ class Forwarder:
             login = aiohttp.BasicAuth(unquote(base.username), unquote(base.password or ""))
             headers = [pair for pair in headers if pair[0].lower() != "authorization"]
             headers.append(("authorization", login.encode()))
+        if exchange.usage_remover:
+            body = asking_for_usage(request.body)
         url = URL(request.url, encoded=True)
         return await self._session.request(
             request.method, url, headers=headers, data=body or None, allow_redirects=False
@@ -132,7 +135,8 @@ async def _pass_on(
             exchange.fault = gateway_fault(f"takes no reply of over {MAX_REPLY_BYTES >> 20} MiB")
             return
         exchange.chunks.append((exchange.elapsed_ms, chunk))
-        exchange.ended = body.at_eof()
-        await outgoing.write(chunk)
+        if body.at_eof():
+            break
+        await outgoing.write(exchange.for_client(chunk))
     exchange.ended = True
-    await outgoing.write_eof()
+    await outgoing.write_eof(exchange.for_client(chunk))

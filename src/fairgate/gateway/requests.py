@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 from fairgate.gateway.clock import MARK, Clock
 from fairgate.model.patterns import compile_pattern
+from fairgate.model.run import Difference
+from fairgate.model.values import as_text
 
 _PATTERN_SECONDS = 1.0
 _CREDENTIAL = re.compile(r"(.*[-_])?(authorization|auth|api[-_]?key|key|token|secret|cookie)")
@@ -35,6 +37,8 @@ _ENVELOPES = ("content", "parts", "function", *_CALL_HOLDERS)
 _CONVERSATIONS = ("messages", "input", "contents")
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MODEL_IN_PATH = re.compile(r"(?:(?<=/models/)|(?<=/deployments/))[^/:]+")
+
+_PLACEHOLDER = re.compile(rf"(?:{MARK}|\\u0000)(\w+)\([^)]*\)")
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -94,6 +98,14 @@ class Part(NamedTuple):
 
     def encode(self) -> bytes:
         return _encode(self.value).encode()
+
+    def as_difference(self) -> Difference:
+        # An address or a header may hold a credential that no redactor knows.
+        if self.kind in ("upstream", "path", "header", "body"):
+            return Difference(self.kind, self.name)
+        content = self.value.get("content") if isinstance(self.value, dict) else None
+        text = as_text(content if content and isinstance(content, str) else self.value)
+        return Difference(self.kind, self.name, after=_PLACEHOLDER.sub(r"<\1>", text))
 
 
 class NormalRequest:

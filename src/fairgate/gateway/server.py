@@ -17,6 +17,7 @@ from fairgate.gateway.exchanges import Exchange, gateway_fault
 from fairgate.gateway.forwarding import MAX_HEADER_BYTES, Forwarder, end_to_end, refuse
 from fairgate.gateway.requests import Request, parse_body
 from fairgate.gateway.sockets import SocketOwners
+from fairgate.gateway.stream_usage import UsageRemover, lacks_usage
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
 from fairgate.resources import Resources
@@ -89,27 +90,29 @@ class Server:
         sender, forwarder, url = route
         headers = end_to_end(incoming.headers.items())
         raw = await _read_body(incoming)
-        exchange = Exchange(
-            Request(incoming.method, url, headers, parse_body(raw or b"")), api_for(url)
-        )
+        request = Request(incoming.method, url, headers, parse_body(raw or b""))
+        exchange = Exchange(request, api_for(url))
+        if lacks_usage(forwarder.upstream, request):
+            exchange.usage_remover = UsageRemover()
         observation = None
         try:
             observation = self._attribution.find(
                 sender,
                 incoming.headers.get("traceparent", ""),
-                exchange.request.body,
+                request.body,
                 lambda likely: self._lineage(incoming, likely),
             )
             if refusal := _past_limits(incoming, raw):
                 exchange.fault = gateway_fault(refusal)
-            keyless = self._lacks_key(exchange.request)
+            keyless = self._lacks_key(request)
             if observation:
                 observation.begin(exchange)
             if exchange.fault:
                 return refuse(exchange, 413 if raw is None else 400, exchange.fault)
             if recorded := exchange.recorded:
                 kind = {"content-type": recorded.content_type} if recorded.content_type else {}
-                return web.Response(status=recorded.status, body=recorded.body, headers=kind)
+                body = exchange.for_client(recorded.body)
+                return web.Response(status=recorded.status, body=body, headers=kind)
             if missing := self._missing_secret or (
                 keyless if forwarder.upstream.is_default else None
             ):

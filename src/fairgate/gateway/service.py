@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
@@ -25,6 +26,7 @@ from fairgate.gateway.upstreams import (
 from fairgate.gateway.volatile import VolatileText
 from fairgate.model.case import Context
 from fairgate.model.errors import Fault
+from fairgate.model.run import Usage
 from fairgate.net.transport import is_loopback
 from fairgate.resources import Resources
 
@@ -47,6 +49,10 @@ class Gateway:
             self._server = Server(self._upstreams, self._attribution, resources, missing_secret)
         except OSError as error:
             raise gateway_fault(f"could not start: {error}").as_error() from None
+        # Loading the prices takes a third of a second, which the agent's own loading can hide.
+        threading.Thread(
+            target=resources.prices.priced, args=("?", Usage(1, 1)), daemon=True
+        ).start()
         self._settings = client_settings(self._upstreams, environment)
         self._settings |= placeholder_keys(setting, agent.secrets, environment)
         self.resources = replace(resources, environment={**environment, **self._variables(WORKERS)})

@@ -128,17 +128,19 @@ class Tape:
 
         closest = max(entries, key=likeness)
         recorded = set(closest.settings)
-        changed = [(part.kind, part.name) for key, part in settings.items() if key not in recorded]
+        changed = [part.as_difference() for key, part in settings.items() if key not in recorded]
         present = {key[:2] for key in settings}
         changed += [
-            (key.kind, self._common_name(key.name))
+            Difference(key.kind, self._common_name(key.name))
             for key in closest.settings
             if key[:2] not in present and key.kind in _KINDS
         ]
         if messages != closest.messages:
             later = [part for part in request.parts if part.is_message][shared(closest) :]
-            changed.append((later[0].kind, later[0].name) if later else ("message", None))
-        return [Difference(*each) for each in dict.fromkeys(changed or [("order", None)])]
+            changed.append(later[0].as_difference() if later else Difference("message"))
+        return list({(each.part, each.name): each for each in changed}.values()) or [
+            Difference("order")
+        ]
 
     def _digests(self, parts: Sequence[Part]) -> tuple[dict[PartDigest, Part], list[bytes]]:
         settings, messages = {}, []

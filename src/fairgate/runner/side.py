@@ -95,7 +95,7 @@ class Side:
                 except Ungraded as missing:
                     if not (has_tapes and agent.gateway and self.resources.replay):
                         raise
-                    state.missing_secrets[name] = missing.fault
+                    state.missing_secrets[name] = replace(missing.fault, evidence="missing_secret")
             await self.build(agent)
             self._start_gateway(agent)
             await self._serve(agent)

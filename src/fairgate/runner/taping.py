@@ -9,11 +9,13 @@ from fairgate.model.results import Trial
 from fairgate.model.run import Difference, Replay, Run
 from fairgate.runner.side import Side
 from fairgate.runner.work import TrackedCase
+from fairgate.storable import keep
 
 if TYPE_CHECKING:
     from fairgate.gateway.recorder import Recorder
 
 _ID_DIGITS = 32
+_EXCERPT_CHARACTERS = 4000
 
 
 class Taping:
@@ -55,7 +57,7 @@ class Taping:
 
     def add_to(self, run: Run, volatile: Sequence[Difference] = ()) -> Run:
         """`volatile` is the text in which it differed from another run of the same commit."""
-        recorder, redact = self._recorder, self._side.resources.redactor.data
+        recorder, redactor = self._recorder, self._side.resources.redactor
         if not (self._offered and recorder and recorder.agent_was_compared):
             for each in volatile if self._is_quotable else ():
                 self._side.note(_advice(each), about=each.ignore)
@@ -64,7 +66,13 @@ class Taping:
         differences = [
             quoted.get((each.part, each.name), each) for each in recorder.differences or ()
         ]
-        redacted = [Difference(each.part, *redact(astuple(each)[1:])) for each in differences]
+        redacted = [
+            Difference(
+                each.part,
+                *(keep(text, redactor, _EXCERPT_CHARACTERS) for text in astuple(each)[1:]),
+            )
+            for each in differences
+        ]
         return replace(run, replay=Replay(not differences, self._offered.outcome, redacted))
 
     def finish(self, trial: Trial) -> tuple[Trial, bytes | None]:
