@@ -20,7 +20,7 @@ _TIME = re.compile(
     r"(?P<zone>(?: ?(?:GMT|UTC))?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>00|30|45))?"
 )
 _EPOCH = re.compile(r"\b([12]\d{9})(\d{3})?(\.\d+)?\b")
-_DATE_FIELD = re.compile(r"\d+(?:st|nd|rd|th)?|[A-Za-z]+| +")
+_DATE_FIELD = re.compile(r"(\d+(?:st|nd|rd|th)?)|([A-Za-z]{4,})|([A-Za-z]+)|( +)")
 
 
 class Period(NamedTuple):
@@ -116,9 +116,5 @@ def _spellings(day: date) -> list[str]:
 
 
 def _date_placeholder(found: re.Match[str]) -> str:
-    def shape(field: re.Match[str]) -> str:
-        return (
-            "#" if field[0][0].isdigit() else " " if field[0].isspace() else "a" * len(field[0][:4])
-        )
-
-    return f"{MARK}date({found.lastindex},{_DATE_FIELD.sub(shape, found[0])})"
+    shape = _DATE_FIELD.sub(lambda field: str(field.lastindex), found[0])
+    return f"{MARK}date({found.lastindex},{shape})"

@@ -68,7 +68,7 @@ async def execute(
         if not run:
             run = (dialogue and dialogue.as_run()) or Run()
             run = replace(run, tool_calls=[*run.tool_calls, *slot.calls_so_far()])
-        changes |= {"fault": side.with_server_trouble(agent, fault), "trace_gap": "cut_short"}
+        changes |= {"fault": await side.with_server_trouble(agent, fault), "trace_gap": "cut_short"}
     if log := slot.take_log():
         changes["log"] = log
     run = replace(run, **changes) if changes else run

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fairgate.gateway.service import Gateway
 
 _SECONDS_TO_STOP = 2.0
+_SECONDS_TO_PRINT = 0.1
 _NOT_FOUND = 127
 _MOST_NOTES = 12
 
@@ -141,15 +142,19 @@ class Side:
         self._servers.clear()
         self._failures.clear()
 
-    def with_server_trouble(self, agent: Agent, fault: Fault) -> Fault:
-        """The fault, with the end of the agent's server if that has died."""
+    async def with_server_trouble(self, agent: Agent, fault: Fault) -> Fault:
+        """The fault, with the last words of the agent's server where that is at fault."""
         server = self._servers.get(str(agent.serve))
-        if not server or not server.exit_code:
+        if not server or not (server.exit_code or fault.evidence == "own_server"):
             return fault
+        if not server.exit_code:
+            # Servers answer 500 first, and print the traceback after that.
+            await anyio.sleep(_SECONDS_TO_PRINT)
         said = last_words(server.log.peek(), self.resources)
+        ending = describe_exit(server.exit_code) if server.exit_code else "still runs"
         return replace(
             fault,
-            message=f"{fault.message}\n`serve` {describe_exit(server.exit_code)}{said}",
+            message=f"{fault.message}\n`serve` {ending}{said}",
             evidence="own_server" if fault.evidence == "network" else fault.evidence,
         )
 
