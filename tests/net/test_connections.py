@@ -68,6 +68,7 @@ def test_a_redirect_within_the_origin_is_followed():
     with Server(Reply("", 307, {"location": "/chat/"}), "fine") as server:
         assert trial_of(HttpAgent(f"{server.url}/chat")).output == "fine"
     assert (server.requests[1].path, server.requests[1].json["input"]) == ("/chat/", "question")
+    assert {request.headers["host"] for request in server.requests} == {server.url[7:]}
 
 
 def test_a_redirect_keeps_the_headers():

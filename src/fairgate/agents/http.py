@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
-from fairgate.agents.base import Agent, Slot, register
+from fairgate.agents.base import Agent, Slot
 from fairgate.agents.record import RunReader, is_record
 from fairgate.model.case import Context
 from fairgate.model.errors import Refused
@@ -43,7 +43,6 @@ _VALUES: Mapping[str, Filler] = {
 }
 
 
-@register
 class HttpAgent(Agent):
     """An endpoint that takes each input as a POST of JSON."""
 

@@ -12,7 +12,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import anyio
@@ -157,7 +157,10 @@ class Endpoint:
 
         A `stateful` server may go on with a request after we give up, which holds its session.
         """
-        request = httpx.Request("POST", self._url, headers=self._headers, content=_encode(body))
+        # Given a stream, httpx skips working out headers that the transport sets anyway.
+        content = httpx.ByteStream(_encode(body).encode())
+        request = httpx.Request("POST", self._url, headers=self._headers, stream=content)
+        request.read()
         if headers:
             request.headers.update(headers)
         connect_waits, busy_waits = iter(CONNECT_WAITS), iter(BUSY_WAITS)
@@ -248,6 +251,7 @@ class Endpoint:
                 break
             await response.aclose()
             onward.headers = request.headers  # httpx would drop a `cookie`.
+            onward.read()
             response = await self._client.send(onward, stream=True)
         return response
 
@@ -333,7 +337,9 @@ def _content_type(label: str) -> tuple[str, str]:
 
 async def _limited(response: httpx.Response) -> AsyncIterator[bytes]:
     size = 0
-    async for chunk in response.aiter_bytes():
+    # The layers that unpack a body cost a tenth of a request's time, even with nothing to do.
+    is_packed = "content-encoding" in response.headers
+    async for chunk in response.aiter_bytes() if is_packed else cast(Any, response.stream):
         size += len(chunk)
         if size > MAX_REPLY_BYTES:
             raise _TooLarge

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -228,21 +229,23 @@ class Command:
         self._started = time.perf_counter()
 
     async def communicate(self, stdin: str) -> Ended:
-        child = self.child
+        child, data = self.child, stdin.encode(errors="replace")
+        # A pipe always has room for a short input. A longer one is written while we read.
+        feeding = asyncio.create_task(self._feed(data)) if len(data) > select.PIPE_BUF else None
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._feed, stdin.encode(errors="replace"))
-                try:
-                    stdout: bytes | TooLarge = await child.stdout.until_end()
-                    code = await child.wait()
-                except TooLarge as error:
-                    stdout = error
-                tasks.cancel_scope.cancel()
+            if not feeding:
+                await self._feed(data)
+            stdout = await child.stdout.until_end()
+            code = await child.wait()
             ms = round((time.perf_counter() - self._started) * 1000, 3)
+        except TooLarge as error:
+            raise Ungraded(f"`{self._name}` was stopped: {error}", "crash") from None
         finally:
+            if feeding:
+                feeding.cancel()
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait([feeding])
             await child.stop()
-        if isinstance(stdout, TooLarge):
-            raise Ungraded(f"`{self._name}` was stopped: {stdout}", "crash")
         return Ended(code, stdout.decode(errors="replace"), child.log.peek(), ms)
 
     async def _feed(self, data: bytes) -> None:
