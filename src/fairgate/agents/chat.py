@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from fairgate.agents.base import Agent, Slot, register
+from fairgate.agents.base import Agent, Slot
 from fairgate.agents.record import bounded, mark_errors
 from fairgate.llm.models import Anthropic, OpenAI, Provider
 from fairgate.model.case import Context
@@ -45,7 +45,6 @@ class ChatAgent(Agent):
         return self.provider.base_url
 
 
-@register
 class OpenAIAgent(ChatAgent):
     """A model behind an OpenAI-compatible endpoint."""
 
@@ -54,7 +53,6 @@ class OpenAIAgent(ChatAgent):
     openai: OpenAI = Field(description="The model and its endpoint.")
 
 
-@register
 class AnthropicAgent(ChatAgent):
     """A model behind Anthropic's Messages API."""
 
