@@ -7,9 +7,9 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgate.model.errors import UsageError
+from fairgate.model.errors import Ungraded, UsageError
 from fairgate.redact import MASK, Redactor, credentials_in
-from fairgate.resources import side_environment
+from fairgate.resources import Resources, side_environment
 from fairgate.storable import keep
 
 SECRET = 'sk/live+"9f8e7d6c'
@@ -133,6 +133,7 @@ def test_a_quote_inside_a_password_does_not_end_it():
 def test_an_argument_that_is_named_as_a_secret_is_redacted():
     hidden = {"password": "a", "X-Api-Key": "b", "newPassword": 1234, "token": BODY}
     kept = {"max_tokens": 5, "has_password": True, "secret": {"type": "string"}, "key": "a"}
+    kept["prior_authorization"] = "required"
     assert Redactor().data([hidden, kept, {"token": "ETH"}]) == [
         dict.fromkeys(hidden, MASK),
         kept,
@@ -146,6 +147,7 @@ def test_an_argument_that_is_named_as_a_secret_is_redacted():
         "Reset your password: open the app, then tap Account.",
         "See task-0123456789abcdefghijklmnop and sk-learn-is-a-library-for-models.",
         "if password == other: call hf_hub_download_with_a_long_name()",
+        'Client(api_key=os.environ["KEY"]).log_in(password=password)',
         "https://example.com:8080/a?key=colour and mailto:ann@example.com",
         '{"password": null, "api_key": "", "passengers": 2}',
     ],
@@ -203,3 +205,9 @@ def test_a_secret_argument_is_hidden_throughout_its_own_run_only():
     own.add("later")
     assert own.text("a: open sesame, later") == f"a: {MASK}, {MASK}"
     assert shared.text("a: open sesame, later") == f"a: open sesame, {MASK}"
+
+
+def test_a_missing_secret_is_no_commits_fault():
+    with pytest.raises(Ungraded) as caught:
+        Resources(environment={}).require("KEY")
+    assert caught.value.fault.is_external

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote, quote_plus, unquote
 
@@ -17,9 +18,9 @@ PATTERN_SECONDS = 1.0
 
 _CREDENTIAL_NAME = re.compile(
     r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CRED(ENTIAL)?S?|(API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
-    r"|[_-]KEYS?|[_-]PAT|AUTH|AUTHORIZATION|DSN|COOKIE|JWT|CONN(ECTION)?_?STR(ING)?)"
-    r"($|[_-](?!UR[LI]$|FILE$|PATH$|DIR$|SOCK$|TYPE$|NAME$|ENDPOINT$|DOMAIN$))"
-    r"|(?<!BY)PASS$|[_-](PWD?|SALT)$|HOOK([_-]UR[LI])?$",
+    r"|[_-]KEYS?|[_-]PAT|AUTH|AUTHORIZATION|DSN|CONN(ECTION)?_?STR(ING)?)"
+    r"($|[_-](?!UR[LI]$|FILE$|PATH$|DIR$|SOCK$|TYPE$|NAME$|ENDPOINT$))"
+    r"|((?<!BY)PASS|[_-](PWD?|SALT)|COOKIE|JWT|WEBHOOK|HOOK[_-]UR[LI])$",
     re.IGNORECASE,
 )
 _URL_PASSWORD = r"(://[^/\s:@]*+:)([^/\s@]++)(?=@)"
@@ -27,13 +28,13 @@ _RANDOM = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[A-Za-z0-9]{16,
 
 _PASSWORDS = r"pass(?:word|wd|phrase)|secret|(?:api|private|secret|access|account)[_-]?key"
 _TOKENS = r"(?:access|refresh|auth|api|session|bearer)[_-]?token"
-_SECRET_FIELD = rf"(?i)(?:{_PASSWORDS}|{_TOKENS}|(?<![a-z])authorization)$"
+_SECRET_FIELD = rf"(?i)(?:{_PASSWORDS}|{_TOKENS}|^(?:proxy-)?authorization)$"
 _QUOTE = r"""\\{0,7}+["']"""
 _ASSIGNED = (
     rf"(?i)((?:{_PASSWORDS}|{_TOKENS})(?:"
     rf"(?:{_QUOTE})?[ ]{{0,3}}[:=][ ]{{0,3}}b?(?P<quote>{_QUOTE})"
-    # With no quotes, a plain word after a colon is more likely to be prose.
-    rf"|=(?!=)|(?:{_QUOTE})?[ ]{{0,3}}[:=][ ]{{0,3}}(?=[^\s,;]{{0,64}}\d)))"
+    # With no quotes, `=os.environ[` is code, and a plain word after a colon is prose.
+    rf"|=(?!=|[a-z_.]{{1,64}}[(\[)])|(?:{_QUOTE})?[ ]{{0,3}}[:=][ ]{{0,3}}(?=[^\s,;]{{0,64}}\d)))"
     r"""(?(quote)(?:(?!(?P=quote))(?:\\.|.))++|[^\s"'\\&,;\[{}]{4,})"""
 )
 _IN_QUERY = r"(?i)([?&](?:key|token|sig|(?:x-\w{1,8}-)?signature)=)[\w.~+/=%-]{16,}"
@@ -124,8 +125,11 @@ class Redactor:
 
         What is added to either redactor later is added to both.
         """
-        named = [value for each in arguments for value in _named_secrets(each)]
-        forms = {form for value in named for form in _forms(value) if _is_distinctive(form)}
+        named = dict.fromkeys(value for each in arguments for value in _named_secrets(each))
+        # Each is searched for in every text, so their number is bounded.
+        forms = {
+            form for value in islice(named, 100) for form in _forms(value) if _is_distinctive(form)
+        }
         if not forms:
             return self
         other = copy(self)

@@ -149,7 +149,7 @@ class Resources:
             if _WITHHELD.fullmatch(name)
             else "is not set, or is empty"
         )
-        raise Ungraded(f"{name} {problem}", "secret", lasting=True)
+        raise Ungraded(f"{name} {problem}", "secret", evidence="missing_secret", lasting=True)
 
     def expand(self, value: Any) -> Any:
         """Fill in each `${NAME}` in a setting. `$${NAME}` stands for that text itself."""

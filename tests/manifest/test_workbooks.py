@@ -83,6 +83,10 @@ LAYOUTS = {
         a=sheet([], [None, *HEADER], [], [None, *ROWS[0]], [" "], [None, *ROWS[1]])
     ),
     "notes first": workbook(notes=sheet(["Read me"]), empty=sheet(), a=sheet(HEADER, *ROWS)),
+    "key to the columns": workbook(
+        a=sheet(HEADER, *ROWS),
+        key=sheet(["Column", "Meaning"], ["input", "The question"], ["expected", "The answer"]),
+    ),
     "two sheets": workbook(a=sheet(HEADER, ROWS[0]), b=sheet(HEADER[::-1], ROWS[1][::-1])),
     "hidden copy": workbook(_old=sheet(HEADER, *ROWS), a=sheet(HEADER, *ROWS), b=sheet(HEADER)),
     "headings": workbook(
@@ -103,8 +107,9 @@ LAYOUTS = {
 def test_every_layout_gives_the_cases_of_the_same_csv(folder, layout):
     def read(name, content):
         project = folder.dataset(name, content, "assert: [equals]")
+        assert len(project.warnings) == (content is LAYOUTS["key to the columns"])
         cases = project.suites[0].cases
-        return [(each.id, each.fingerprint, each.case.metadata) for each in cases], project.warnings
+        return [(each.id, each.fingerprint, each.case.metadata) for each in cases]
 
     csv = 'id,input,expected\n1,"Late, again",1.1\nb,Café?,no'
     assert read("a.xlsx", LAYOUTS[layout]) == read("a.csv", csv)
@@ -126,6 +131,11 @@ def test_every_layout_gives_the_cases_of_the_same_csv(folder, layout):
 def test_a_cell_is_read_as_it_is_typed(folder, value, text, expected):
     [case] = folder.cases("a.xlsx", workbook(a=sheet(HEADER[1:], [value, value])))
     assert (case.input, case.expected, case.source.line) == (text, expected, 2)
+
+
+def test_an_error_in_a_column_that_nothing_reads_is_its_text(folder):
+    book = workbook(a=sheet(["input", "ratio"], ["a", Raw('t="e"><v>#DIV/0!</v>')]))
+    assert folder.cases("a.xlsx", book)[0].metadata == {"ratio": "#DIV/0!"}
 
 
 def test_a_merged_cell_is_in_each_of_its_rows(folder):
@@ -163,7 +173,7 @@ def test_a_sheet_of_cases_that_is_not_read_is_named(folder):
         ),
         (
             workbook(a=sheet(HEADER, [1, "a", Raw('t="e"><v>#N/A</v>')])),
-            ":2: a cell holds the error",
+            ":2: `expected` holds the error",
         ),
         (
             workbook(a=sheet(HEADER, [1, "a", Raw("><f>1+1</f><v/>")])),

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fairgate.assertions import KINDS
@@ -64,9 +64,7 @@ class Columns:
 
     def __init__(self, fields: Mapping[str, str | None], common: Sequence[Assertion]) -> None:
         self._fields = fields
-        field = fields.get("input") or "input"
-        selected = [] if _selector_fault(field) else _columns_read(compile_selector(field).parsed)
-        self.input_names = {name.strip().casefold() for name in (field, *selected)}
+        self.input_names = _names_in([fields.get("input") or "input"])
         """The columns that the input may come from."""
         self._plans: dict[tuple[str, ...], _Plan] = {}
         self._table: tuple[Sequence[str], _Plan] = (), _Plan({}, {})
@@ -84,6 +82,12 @@ class Columns:
         self.notes: list[str] = []
         """Warnings about the last row, for the caller to take."""
         self._noted: set[str] = set()
+
+    @property
+    def used_names(self) -> set[str]:
+        """The columns that a case's keys, or its assertions' values, may come from."""
+        mapped = filter(None, (self._fields.get(key, key) for key in CASE_KEYS))
+        return _names_in([*mapped, *self._named])
 
     def translate(self, row: dict[str, Any], header: Sequence[str]) -> dict[str, Any]:
         """`header` is given for a table, whose cells are all text."""
@@ -291,6 +295,13 @@ def _select(key: str, selector: Any, row: dict[str, Any]) -> Any:
         if getattr(error, "current_value", "") is None:
             return None  # A function was given a key that this row lacks.
         raise Mistake(f"`fields.{key}` fails on this row: {shown(str(error))}") from None
+
+
+def _names_in(fields: Iterable[str]) -> set[str]:
+    names = set(fields)
+    for field in [each for each in names if not each.isidentifier() and not _selector_fault(each)]:
+        names.update(_columns_read(compile_selector(field).parsed))
+    return {name.strip().casefold() for name in names}
 
 
 def _columns_read(node: Any) -> Iterator[str]:

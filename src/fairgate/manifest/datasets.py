@@ -16,7 +16,7 @@ from fairgate.manifest.document import (
     Mistake,
     Problems,
     Trail,
-    has_input,
+    has_column,
     listed,
     shown,
 )
@@ -71,7 +71,7 @@ class CaseLoader:
             if not written.strip() or not written.isprintable():
                 raise Mistake("`cases` should be a list of cases, a path or a glob")
             for path in self._reader.find(written):
-                for dataset in self._reader.dataset(path, columns.input_names):
+                for dataset in self._reader.dataset(path, columns.input_names, columns.used_names):
                     cases += self._from_dataset(dataset, columns)
         return cases
 
@@ -171,7 +171,7 @@ def rows_of(dataset: Document, input_names: Collection[str]) -> tuple[Document, 
     if isinstance(rows, dict) and rows:
         if (key := _list_key(rows, input_names)) is not None:
             rows, trail = rows[key], (key,)
-        elif has_input(rows, input_names):
+        elif has_column(rows, input_names):
             dataset = _as_one_row(dataset)
             rows = dataset.value
         else:
@@ -187,7 +187,7 @@ def _list_key(dataset: Mapping[str, Any], input_names: Collection[str]) -> str |
     """The key of the list of cases, where only one can be meant."""
     if "cases" in dataset:
         return "cases"
-    if has_input(dataset, input_names):
+    if has_column(dataset, input_names):
         return None
     lists = [
         key
@@ -197,7 +197,7 @@ def _list_key(dataset: Mapping[str, Any], input_names: Collection[str]) -> str |
         and isinstance(value[0], dict)
         and not unused_check(key)
     ]
-    with_input = [key for key in lists if has_input(dataset[key][0], input_names)]
+    with_input = [key for key in lists if has_column(dataset[key][0], input_names)]
     # A list that only lacks the input is still the one, and its rows will say what they lack.
     found = with_input or [key for key in lists if len(lists) == 1 or "case" in key.lower()]
     return found[0] if len(found) == 1 else None

@@ -59,9 +59,9 @@ def holds(value: Any, step: str | int) -> bool:
     return isinstance(value, dict) and step in value
 
 
-def has_input(names: Iterable[str], input_names: Collection[str]) -> bool:
-    """Whether a row's keys, or a header's cells, include one that the input is read from."""
-    return any(name.strip().casefold() in input_names for name in names)
+def has_column(names: Iterable[str], wanted: Collection[str]) -> bool:
+    """Whether a row's keys, or a header's cells, include one of these names in lower case."""
+    return any(name.strip().casefold() in wanted for name in names)
 
 
 def too_deep(value: Any) -> bool:

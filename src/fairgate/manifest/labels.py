@@ -34,7 +34,9 @@ def read_labels(path: Path) -> list[Label]:
     """Reads any dataset format. Raises `UsageError`."""
     columns, problems = Columns(_FIELDS, ()), Problems()
     try:
-        documents = Reader("", LocalFiles(Path())).dataset(path.as_posix(), columns.input_names)
+        documents = Reader("", LocalFiles(Path())).dataset(
+            path.as_posix(), columns.input_names, {*columns.used_names, "output"}
+        )
     except Mistake as mistake:
         raise UsageError(mistake.message) from None
     labels: list[Label] = []

@@ -90,14 +90,16 @@ class Reader:
             return found
         raise Mistake(f"no file matches {shown(pattern)}")
 
-    def dataset(self, path: str, input_names: Collection[str]) -> list[Document]:
+    def dataset(
+        self, path: str, input_names: Collection[str], used: Collection[str] = ()
+    ) -> list[Document]:
         """A file's document, or one for each sheet of a workbook."""
         extension = posixpath.splitext(path)[1].lower()
         if workbook := _WORKBOOK.fullmatch(path):
             from fairgate.manifest.workbooks import read_workbook
 
             path, sheet = workbook.groups()
-            documents, size = read_workbook(path, self._read(path), input_names, sheet)
+            documents, size = read_workbook(path, self._read(path), sheet, input_names, used)
             self._count(size)
             return documents
         if extension in _TABLES:

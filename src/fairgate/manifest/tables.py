@@ -14,7 +14,7 @@ from fairgate.manifest.document import (
     TOO_MANY,
     Document,
     Mistake,
-    has_input,
+    has_column,
     shown,
 )
 from fairgate.manifest.json_format import parse_json
@@ -117,7 +117,7 @@ def _header_start(text: str, input_names: Collection[str]) -> int:
         if line.count('"') % 2:
             break
         width = len(_FILLED_CELL.findall(_outline(line)))
-        if has_input((cell.strip(' "') for cell in _FILLED_CELL.findall(line)), input_names):
+        if has_column((cell.strip(' "') for cell in _FILLED_CELL.findall(line)), input_names):
             return start if width > widest else 0
         start, widest = start + len(line) + 1, max(widest, width)
     return 0

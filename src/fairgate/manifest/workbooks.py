@@ -8,16 +8,23 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from fairgate.manifest.document import (
     MAX_MARKS,
     MAX_TOTAL_BYTES,
     Document,
     Mistake,
-    has_input,
+    has_column,
     listed,
     shown,
     suggest,
@@ -25,6 +32,7 @@ from fairgate.manifest.document import (
 from fairgate.manifest.tables import read_table
 from fairgate.model.errors import Source, UsageError
 
+_BROKEN = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _MOST_TITLE_ROWS = 20
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>(?!</)')
 _UNCALCULATED = re.compile(
@@ -37,15 +45,16 @@ class _Sheet:
         self.name: str = sheet.name
         self._rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         self._merged = sheet.merged_cell_ranges or []
-        filled = [index for index, row in enumerate(self._rows) if _width(row)]
-        top = filled[: _MOST_TITLE_ROWS + 1]
-        headers = [at for at in top if has_input(map(_text, self._rows[at]), input_names)]
-        self.has_input = bool(headers)
-        # Without the input's column, the widest row says best which columns there are.
-        self._top = max(headers or top or [0], key=lambda at: bool(top) and _width(self._rows[at]))
-        if headers and _width(self._rows[headers[0]]) > 1:
-            self._top = headers[0]
-        self.header = [_text(cell) for cell in self._rows[self._top]] if top else []
+        filled = (index for index, row in enumerate(self._rows) if _width(row))
+        widths = {at: _width(self._rows[at]) for at in islice(filled, _MOST_TITLE_ROWS + 1)}
+        named = [at for at in widths if has_column(map(_text, self._rows[at]), input_names)]
+        # A title may be one such name. With none, the widest row says which columns there are.
+        headers = [at for at in named if widths[at] > 1] or named
+        self._top = headers[0] if headers else max(widths, key=widths.__getitem__, default=0)
+        self.header = list(map(_text, self._rows[self._top])) if widths else []
+        self.has_input = bool(named)
+        self.is_table = self.has_input and widths.get(self._top - 1, 0) < widths[self._top]
+        """False where the name is only a row of another table, as in a key to the columns."""
         # A header cell that is merged downwards makes a header of several rows.
         self._first = 1 + max(
             [self._top, *(end[0] for start, end in self._merged if start[0] == self._top)]
@@ -53,14 +62,15 @@ class _Sheet:
         for row in self._rows[self._top + 1 : self._first]:
             self.header = [_text(sub) or name for name, sub in zip(self.header, row, strict=True)]
 
-    def records(self, path: str) -> Iterator[tuple[int, list[str]]]:
+    def records(self, path: str, used: Collection[str]) -> Iterator[tuple[int, list[str]]]:
         yield self._top + 1, self.header
         self._unmerge()
         for index in range(self._first, len(self._rows)):
             row, self._rows[index] = self._rows[index], []
-            if error := next((cell for cell in row if isinstance(cell, CellError)), None):
-                message = f"a cell holds the error {shown(error.value)}; mend its formula"
-                raise UsageError(message, Source(path, index + 1))
+            for name, cell in zip(self.header, row, strict=True):
+                if isinstance(cell, CellError) and has_column([name], used):
+                    message = f"{shown(name)} holds the error {shown(cell.value)}; mend its formula"
+                    raise UsageError(message, Source(path, index + 1))
             if _width(row):
                 yield index + 1, list(map(_text, row))
 
@@ -80,14 +90,19 @@ class _Sheet:
 
 
 def read_workbook(
-    path: str, data: bytes, input_names: Collection[str], chosen: str | None
+    path: str, data: bytes, chosen: str | None, input_names: Collection[str], used: Collection[str]
 ) -> tuple[list[Document], int]:
-    """The chosen sheet, or else each visible one with the input's column, and their size."""
+    """The chosen sheet, or else each visible one with the input's column, and their size.
+
+    `used` names the columns that a case is made from.
+    """
     try:
         size = _checked_size(path, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [
-            each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
+            each.name
+            for each in book.sheets_metadata
+            if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
         ]
         if chosen is not None:
             if chosen not in book.sheet_names:
@@ -98,29 +113,30 @@ def read_workbook(
             _Sheet(book.get_sheet_by_name(name, load_merged_cells=True), input_names)
             for name in names
         ]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _BROKEN as error:
         advice = "save it as an Excel workbook (.xlsx), with no password"
         raise UsageError(f"this is not a workbook ({error}); {advice}", Source(path)) from None
     sheets = [each for each in sheets if each.header]
-    read = [each for each in sheets if each.has_input] or sheets[:1]
-    documents = [_document(path, each, several=len(sheets) > 1) for each in read]
+    likely = [each for each in sheets if each.has_input] or sheets[:1]
+    read = [each for each in likely if each.is_table] or likely
+    documents = [_document(path, each, used, several=len(sheets) > 1) for each in read]
     # A workbook may have empty sheets that only repeat the header.
     documents = [each for each in documents if each.value] or documents[:1]
     if not documents:
         raise UsageError("this dataset has no cases", Source(path))
     documents[0].warnings = [
-        f"{Source(path)}: the sheet {shown(each.name)} is unused, since it has no column "
-        "for the input"
+        f"{Source(path)}: the sheet {shown(each.name)} is unused, since its header has no "
+        "column for the input"
         for each in sheets
-        if each not in read and has_input(each.header, _folded(read[0].header))
+        if each not in read and has_column(each.header, _folded(read[0].header))
     ]
     return documents, size
 
 
-def _document(path: str, sheet: _Sheet, *, several: bool) -> Document:
+def _document(path: str, sheet: _Sheet, used: Collection[str], *, several: bool) -> Document:
     part = f"in the sheet {shown(sheet.name)}, " if several else ""
     try:
-        return replace(read_table(path, sheet.records(path)), part=part)
+        return replace(read_table(path, sheet.records(path, used)), part=part)
     except UsageError as error:
         raise UsageError(part + error.message, error.source) from None
 
@@ -166,6 +182,8 @@ def _width(row: Sequence[Any]) -> int:
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n")
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):
