@@ -37,6 +37,8 @@ async def grade(
     earlier: Trial | None = None,
 ) -> Trial:
     """`earlier` is the stored trial, where its run is being graded again."""
+    if grading.run.tool_calls:
+        grading = replace(grading, resources=grading.resources.for_run(grading.run))
     run, redactor = grading.run, grading.resources.redactor
     ended_as_expected = run.status == "completed" or _error_is_expected(case, run)
     if run.trace_gap == "error" and ended_as_expected and not run.fault:
