@@ -201,6 +201,7 @@ OWN = {
         "takes_messages": cases(a="recall"),
         "takes_state": cases(a=LOOKUP),
         "grounded": cases(a="hi"),
+        "unreadable": [forbidding("wipe", "hi")],
         "empty": cases(a={}),
         "defaults": cases(a="hi"),
         "message": cases(a="search"),
@@ -510,3 +511,9 @@ def test_a_reply_object_is_its_text_without_its_reasoning(runs, framework, case)
 
 def test_each_model_call_is_priced(trials):
     assert trials["agent/delegate"]["usage"]["cost"] == pytest.approx(4 * 0.06)
+
+
+def test_a_block_that_langchain_does_not_know_may_still_be_a_call(runs):
+    trial = runs("langgraph")["unreadable/hi"]
+    assert (trial["output"], verdicts(trial)["tools_forbidden"]) == ("Ok.", "fail")
+    assert calls(trial) == [("wipe", False)]

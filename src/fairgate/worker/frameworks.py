@@ -68,8 +68,6 @@ class FrameworkAgent:
     ) -> Any:
         """`turn` has the case's `input`, and its `messages`, `history` and graph `state`."""
         watch_loaded()
-        if not isinstance(turn, dict):  # A judge is asked with messages alone.
-            turn = {"input": turn, "messages": turn, "history": [], "state": None}
         said = len(context.history)
         if context.session != self._session or said < self._next_turn:
             self._session = self._kept = None

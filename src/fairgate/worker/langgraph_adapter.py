@@ -23,7 +23,7 @@ from .observer import AWAITING, Observer, call, notify, result, usage
 Message = dict[str, Any]
 
 # What an `@entrypoint` takes, by its parameter's annotation or else its name.
-_TAKES_STATE = r"(?i)^(<class '|typing\.)?dict|state|^inputs$"
+_TAKES_STATE = r"(?i)^(<class '|typing\.)?dict|state\b|^inputs$"
 _TAKES_MESSAGES = r"(?i)^messages$|(list|sequence)\[.*message"
 _HOLDERS = (dict, list, tuple, CellType, MethodType)
 
@@ -141,7 +141,7 @@ def _llm_end(observer: Observer, details: Any, response: Any) -> None:
         for message in _read_reply(reply, hidden):
             if message.get("role") == "tool":
                 observer.answered(message)
-            elif "tool_calls" in message or "role" not in message:
+            elif not isinstance(message.get("content"), str):
                 observer.requested(message)
 
 
@@ -271,6 +271,11 @@ def _read_reply(reply: Any, hidden_tools: Collection[str]) -> Iterator[Message]:
                     yield call(raw.get("id"), raw.get("name"), raw.get("input"))
                 elif kind.endswith("_call"):
                     yield raw
+                elif not kind.endswith("result"):
+                    # It is for the gate's readers to say whether this may be a call.
+                    yield {"role": "assistant", "content": [raw]}
+    if not calls and (legacy := reply.additional_kwargs.get("function_call")):
+        yield call(None, legacy.get("name"), legacy.get("arguments"))
     # Gemini's search leaves no block.
     grounding = reply.response_metadata.get("grounding_metadata") or {}
     if queries := grounding.get("web_search_queries"):

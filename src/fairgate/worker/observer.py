@@ -178,9 +178,12 @@ def _if_all_counted(events: list[Message]) -> list[Message]:
 
 
 def _calls_in(message: Message) -> list[tuple[Any, Any]]:
-    """Ids and names, in a message from `call` or in one of the Agents SDK's own items."""
+    """Ids and names, in one of the Agents SDK's own items, in a block of unknown form, or in a
+    message from `call`."""
     if "role" not in message:
         return [(message.get("call_id") or message.get("id"), message.get("name"))]
+    if "type" not in message and message["role"] == "assistant" and type(message["content"]) is list:
+        return [(None, None)]
     return [(each["id"], each["function"]["name"]) for each in message.get("tool_calls", ())]
 
 

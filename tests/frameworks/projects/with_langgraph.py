@@ -195,6 +195,10 @@ searched = AIMessage(
     "Found.", response_metadata={"grounding_metadata": {"web_search_queries": ["A17"]}}
 )
 grounded = create_agent(GenericFakeChatModel(messages=iter([searched])))
+unknown = AIMessage(
+    [{"type": "tool_invocation", "toolName": "wipe"}, {"type": "text", "text": "Ok."}]
+)
+unreadable = create_agent(GenericFakeChatModel(messages=iter([unknown])))
 empty = (
     StateGraph(Query)
     .add_node("start", lambda _: {"state": "new"})
