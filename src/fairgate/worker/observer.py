@@ -182,7 +182,11 @@ def _calls_in(message: Message) -> list[tuple[Any, Any]]:
     message from `call`."""
     if "role" not in message:
         return [(message.get("call_id") or message.get("id"), message.get("name"))]
-    if "type" not in message and message["role"] == "assistant" and type(message["content"]) is list:
+    if (
+        "type" not in message
+        and message["role"] == "assistant"
+        and type(message["content"]) is list
+    ):
         return [(None, None)]
     return [(each["id"], each["function"]["name"]) for each in message.get("tool_calls", ())]
 
