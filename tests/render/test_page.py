@@ -7,7 +7,17 @@ from dataclasses import replace
 
 import pytest
 from support.results import NOW, gate
-from support.scenarios import REFUND, RUN, SCENARIOS, check, escalates, recorded, run, suite_of
+from support.scenarios import (
+    LOOKUP,
+    REFUND,
+    RUN,
+    SCENARIOS,
+    check,
+    escalates,
+    recorded,
+    run,
+    suite_of,
+)
 from support.untrusted import TRICKS
 
 from fairgate import render
@@ -261,6 +271,19 @@ def test_a_diff_keeps_long_lines_whole_and_ignores_the_order_of_keys(show):
     expect(part(page, "Tool calls").locator("del, ins")).to_have_text(["20", "2"])
 
 
+@pytest.mark.parametrize(
+    ("expected", "given", "shown"), [(5, "5", ["5", '"5"']), ("a", "a\n", ['"a"', '"a\\n"'])]
+)
+def test_values_that_look_alike_are_quoted(show, expected, given, shown):
+    page = one_case(show, run(check("contains", "no", detail={"expected": expected}), output=given))
+    expect(page.locator(".assertion .changed > div")).to_have_text(shown)
+
+
+def test_one_call_with_two_results_is_a_difference(show):
+    page = one_case(show, run(), run(FAILS, calls=[LOOKUP, replace(REFUND, result="declined")]))
+    expect(page.locator(".changed .result")).to_have_text(["ok", "declined"])
+
+
 def test_the_trend_shows_a_fall(show):
     rates = [94, 96, 98, 100, 99, 98, 97, 96, 95]
     trend = [TrendPoint("a" * 40, NOW, rate / 100, 100, 100) for rate in rates]
@@ -312,7 +335,7 @@ def test_no_backtick_is_left_over(show, name):
     page = show(SCENARIOS[name]())
     assert "`" not in page.inner_text("body")
     press(page, "j")
-    assert "`" not in "".join(page.locator("#case p, #case .feedback").all_inner_texts())
+    assert "`" not in page.inner_text("#case")
 
 
 def test_the_control_the_model_calls_and_the_request_that_differed(show):
@@ -321,7 +344,7 @@ def test_the_control_the_model_calls_and_the_request_that_differed(show):
         re.compile(r"on main, 0 of \d+ here, side")
     )
     expect(part(page, "Tool calls").locator(".legend > div")).to_have_text(
-        ["Pair 1, main", "Pair 1, here"]
+        ["Pair 1, main: passed", "Pair 1, here: failed"]
     )
     expect(part(page, "First request").locator("del, ins")).to_have_text(["Refund", "Escalate"])
     page.locator(".square").last.click()

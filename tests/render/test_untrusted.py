@@ -14,6 +14,9 @@ from fairgate.model.report import Report
 
 SEEDS = int(os.environ.get("FAIRGATE_TEST_SEEDS", "120"))
 
+PAGE_TAGS = {"header", "section", "div", "h1", "h3", "p", "code", "ul", "li", "a", "table", "tr"}
+PAGE_TAGS |= {"th", "td", "figure", "figcaption", "svg", "line", "text", "circle", "title", "polyline"}
+
 
 def reports():
     real = list(SCENARIOS.values())
@@ -51,7 +54,11 @@ def test_no_report_steers_a_log_or_breaks_the_other_formats():
         assert all(0 < len(note.title.encode()) <= 255 and note.message for note in notes)
         assert len(render.title(report).encode()) <= 1000
         ElementTree.fromstring(render.junit(report).encode())
-        assert render.html(report).lower().count("</script") == 2
+        page = render.html(report)
+        assert page.lower().count("</script") == 2
+        overview = page[page.index("<header") : page.index('<div id="browser"')]
+        assert set(re.findall(r"</?([^\s>]*)", overview)) <= PAGE_TAGS
+        assert all(link.startswith("#case=") for link in re.findall('href="(.*?)"', overview))
 
 
 @pytest.mark.parametrize(

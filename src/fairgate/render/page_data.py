@@ -16,7 +16,7 @@ from fairgate.model.results import AssertionResult, Trial
 from fairgate.model.run import Difference, ModelCall, ToolCall, TraceGap
 from fairgate.model.values import same
 from fairgate.render import numbers
-from fairgate.render.causes import UNSETTLED, explain
+from fairgate.render.causes import UNSETTLED, explain, what_broke
 from fairgate.render.costs import request_part
 from fairgate.render.diff import ending
 from fairgate.render.escaping import TEXT, one_line
@@ -150,7 +150,11 @@ def _runs(summary: Summary, view: CaseView) -> Iterator[Data]:
         for side, name, trial in sides:
             label, series = f"Pair {number}, {name}", f"Side by side, {name}"
             head = {"key": keys[side], "label": label, "series": series, "partner": keys}
-            yield head | _trial(trial, stored)
+            data = head | _trial(trial, stored)
+            if (fault := view.blamed_fault) and trial is pair.head and trial.cause == fault.cause:
+                advice = f"Here {what_broke(fault)}, and on {summary.base} it works."
+                data |= {"outcome": "fail", "result": "gave no answer", "advice": advice}
+            yield data
 
 
 def _baseline(summary: Summary, base: BaseResult) -> Data:
@@ -231,8 +235,10 @@ def _assertion(result: AssertionResult, output: Any) -> Data:
     detail = result.detail
     keys = detail.keys() if isinstance(detail, dict) else set()
     if "expected" in keys:
-        actual = detail.get("actual", output)
-        return data | {"expected": _text(detail["expected"]), "actual": _text(actual)}
+        values = detail["expected"], detail.get("actual", output)
+        # The number 5 and the text "5" are told apart by their quotes.
+        spell = _json if _text(values[0]) == _text(values[1]) else _text
+        return data | {"expected": spell(values[0]), "actual": spell(values[1])}
     if {"missing", "unexpected"} <= keys:
         return data | {
             k: list(map(_call, listed_calls(detail[k]))) for k in ("missing", "unexpected")
@@ -289,4 +295,8 @@ def _model_call(call: ModelCall) -> Data:
 def _text(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    return _json(value)
+
+
+def _json(value: Any) -> str:
     return to_json(value, inf_nan_mode="strings", fallback=str).decode()

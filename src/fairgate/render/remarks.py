@@ -1,7 +1,8 @@
-"""What replay, the judge and the accepted entries add to one case's result."""
+"""What replay, the control and the judge add to one case's result."""
 
 from collections.abc import Iterator
 
+from fairgate.render.causes import explain
 from fairgate.render.costs import request_part
 from fairgate.render.escaping import Markup
 from fairgate.render.grouping import CaseView
@@ -17,5 +18,7 @@ def remarks(view: CaseView, markup: Markup, *, private: bool) -> Iterator[str]:
     elif differences := view.differences:
         parts = (request_part(markup, d.part, d.name, private=private) for d in differences)
         yield f"It went live because of {', '.join(some(parts, len(differences), 3))}."
+    if (fault := view.blamed_fault) and fault.evidence:
+        yield f"Next: {markup.prose(explain(fault)[1])}"
     if case.judge_varies:
         yield "The same output both passed and failed: only the judge varies."

@@ -66,9 +66,12 @@ def snippets(view: CaseView, lines: int = _LINES) -> list[Snippet]:
 
 
 def _request(view: CaseView, lines: int) -> list[Snippet]:
-    known = (each for each in view.differences if each.before and each.after)
-    changes = next((output_diff(each.before, each.after, lines) for each in known), [])
-    return _diff("First request that differed", _BEFORE_AND_AFTER, changes)
+    for each in view.differences:
+        if each.before and each.after:
+            sides = "in two runs of one commit" if each.ignore else _BEFORE_AND_AFTER
+            changes = output_diff(each.before, each.after, lines)
+            return _diff("First request that differed", sides, changes)
+    return []
 
 
 def _is_about_calls(view: CaseView, failures: Sequence[AssertionResult]) -> bool:

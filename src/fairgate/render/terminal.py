@@ -201,7 +201,7 @@ def _pairs(view: CaseView) -> Iterator[Line]:
         return
     yield from _spaced("strong", "Side by side")
     pairs = enumerate(view.case.pairs, 1)
-    rows = [[str(number), each.base.outcome, each.head.outcome] for number, each in pairs]
+    rows = [[str(n), *(t.cause or t.outcome for t in (each.base, each.head))] for n, each in pairs]
     yield from (f"  {row}" for row in aligned([["Pair", "Base", "Here"], *rows]))
     yield from _spaced(_TONES[pair.base.outcome], f"On the base: {pair.base.outcome}")
     yield from _trial(pair.base)

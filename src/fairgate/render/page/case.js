@@ -5,6 +5,8 @@ function section(title, ...body) {
   return element.children.length > 1 && element;
 }
 
+const feedback = (text) => make("div.feedback.tall", sentence(text));
+
 function assertions(run) {
   const rank = ({ outcome, required }) => 2 * (outcome === "fail" ? 0 : 1) + !required;
   const results = run.assertions ?? [];
@@ -13,14 +15,14 @@ function assertions(run) {
     make(
       `div.assertion.${each.outcome}`,
       heading(each),
-      each.feedback && make("div.feedback", sentence(each.feedback)),
+      each.feedback && feedback(each.feedback),
       "expected" in each && valueDiff(each.expected, each.actual, ["Expected", "Given"]),
       each.missing && make("div.diff", legend("Expected, and not made", "Made, and not expected"), changedCalls({ a: each.missing, b: each.unexpected })),
       each.detail && fold("Detail", valueBlock(each.detail)),
     );
   const passed = results.filter((each) => each.outcome === "pass");
   return [
-    run.fault && make("div.assertion.ungraded", make("p", sentence(run.advice)), make("pre.tall", run.fault)),
+    run.advice && make("div.assertion.ungraded", make("p", sentence(run.advice)), feedback(run.fault)),
     results.filter((each) => each.outcome !== "pass").sort((a, b) => rank(a) - rank(b)).map(inFull),
     passed.length && fold([`${number(passed.length)} passed: `, passed.map((each) => [make("code", each.name), " "])], passed.map(inFull)),
   ];
@@ -29,7 +31,7 @@ function assertions(run) {
 function firstDifference(differences) {
   const part = ({ what, before, after, ignore }) => [
     make("p", sentence(what)),
-    before != null ? valueDiff(before, after, ["Before", "Here"]) : after != null && [note("A tape keeps only digests of requests, so the earlier text is not known. Here it is:"), valueBlock(after)],
+    before != null ? valueDiff(before, after, ignore ? ["One run", "Another run"] : ["As recorded", "Here"]) : after != null && [note("A tape keeps only digests of requests, so the earlier text is not known. Here it is:"), valueBlock(after)],
     ignore && make("p", "It differs between two runs of one commit. To set it aside, add ", make("code", ignore), " to ", make("code", "replay.ignore"), "."),
   ];
   return differences.map(part);
@@ -81,7 +83,7 @@ function ofEach(left, right, labels, has, show) {
 }
 
 function comparison(details, left, right) {
-  const labels = [left?.label, right.label];
+  const labels = [left, right].map((run) => run && `${run.label}: ${run.result}`);
   const log = (run) => make("pre.tall", blank(run.log ?? "") ?? run.log);
   for (const call of left?.calls ?? []) call.departs = false;
   return [

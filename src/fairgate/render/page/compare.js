@@ -20,7 +20,9 @@ function stretchRows(stretches, noun, showSame, showChanged) {
 }
 
 function valueDiff(before, after, labels) {
-  const [left, right] = [valueText(before), valueText(after, before)];
+  let [left, right] = [valueText(before), valueText(after, before)];
+  // Quoting shows a difference in white space alone.
+  if (left !== right && left.replace(/\s/g, "") === right.replace(/\s/g, "")) [left, right] = [left, right].map((text) => JSON.stringify(text));
   const tag = asData(before) || asData(after) ? "pre" : "div.text";
   if (left === right && (before == null) === (after == null)) return [note("The same on both sides."), valueBlock(after)];
   const rows =
@@ -35,10 +37,11 @@ function valueDiff(before, after, labels) {
   return make("div.diff", legend(...labels), rows);
 }
 
-/** Against the stored baseline, a call is compared as the baseline would have kept it. */
+/** Against the stored baseline, a call is compared as the baseline would have kept it: with no result. */
 function callKey(call, asStored) {
   const text = (asStored && call.stored) || call.arguments;
-  return JSON.stringify([call.name, reordered(asData(text)) ?? text, call.ending === "no result" ? null : call.ending]);
+  const ending = call.ending === "no result" ? null : call.ending;
+  return JSON.stringify([call.name, reordered(asData(text)) ?? text, ending, asStored || [call.result, call.error]]);
 }
 
 /** Calls of one tool face each other, with the arguments that differ marked. */
@@ -63,7 +66,7 @@ function callsDiff(stretches, labels) {
 }
 
 function conversationDiff(left, right, labels) {
-  const keyOf = (item) => JSON.stringify("role" in item ? item : [callKey(item), item.result, item.error]);
+  const keyOf = (item) => ("role" in item ? JSON.stringify(item) : callKey(item));
   const row = ({ same, a, b }) => (same ? make("div.same", b.map(step)) : split(a.map(step), b.map(step)));
   return make("div.diff.talk", legend(...labels), align(steps(left), steps(right), keyOf).map(row));
 }
