@@ -15,7 +15,18 @@ from fairgate.model.report import Report
 SEEDS = int(os.environ.get("FAIRGATE_TEST_SEEDS", "120"))
 
 PAGE_TAGS = {"header", "section", "div", "h1", "h3", "p", "code", "ul", "li", "a", "table", "tr"}
-PAGE_TAGS |= {"th", "td", "figure", "figcaption", "svg", "line", "text", "circle", "title", "polyline"}
+PAGE_TAGS |= {
+    "th",
+    "td",
+    "figure",
+    "figcaption",
+    "svg",
+    "line",
+    "text",
+    "circle",
+    "title",
+    "polyline",
+}
 
 
 def reports():
