@@ -43,13 +43,14 @@ def test_parsed_loaded_and_passed_secrets_are_removed_too(sandbox):
             if how == "raises":
                 raise ValueError(f"https://api.example/v1/{os.environ['WEATHER']} {said!r}")
             arguments = {"password": "open" + " sesame", "pin": os.environ["PIN"]}
-            output = f"{said} ghp_{'a1B2' * 9}"
+            output = f"{said} ghp_{'a1B2' * 9} {arguments['password']}"
             return {"output": output, "tool_calls": [{"name": "log_in", "arguments": arguments}]}
     """
     account = json.dumps({"private_key": "first-line-of-it\nsecond-line-of-it\n"})
     env = {"ACCOUNT": account, "DB_PASS": "hunter2", "SLACK_WEBHOOK_URL": "https://h.example/xyzzy"}
     checks = {"assert": [{"equals": "other"}, {"tools_forbidden": "log_in"}]}
     checks["assert"].append({"trajectory": [{"name": "log_in", "arguments": {"password": "b"}}]})
+    checks["assert"].append({"equals": "b", "actual": "tool_calls[0].arguments.password"})
     sandbox.project(code, ["raises", "returns"], agent={"secrets": ["ACCOUNT", "PIN"]}, **checks)
     repo = Repo.create(sandbox.path, {".gitignore": ".env"})
     sandbox.write({".env": "WEATHER=0f1e2d3c4b5a69788796\nPIN=zq"})
