@@ -2,7 +2,8 @@
 
 import json
 
-from support.github_project import BREAKING, MANIFEST
+from support.github_project import BREAKING, HARMLESS, MANIFEST, manifest_with, saying
+from support.shipped import Model
 
 
 def shards_of(actions, trigger, **inputs):
@@ -49,6 +50,37 @@ def test_shards_record_and_gate_only_when_merged(actions, github):
         {"fairgate (matrix)"},
     )
     assert actions.origin.noted("refs/notes/fairgate/matrix") == {push.sha}
+
+
+def test_under_details_none_what_a_job_uploads_holds_no_case_text(actions):
+    private = {
+        "fairgate.yml": manifest_with(suite="details: none")["fairgate.yml"].replace(
+            "input: hello", "input: hello Ada Quill"
+        )
+    }
+    actions.push(private)
+    pull = actions.pull_request(saying("ask Bo Tarn"), fork=True)
+    for options in ({"shard": "1/1"}, {"github_token": actions.github.token([])}):
+        step = actions.run(pull, **options)
+        assert step.outputs["failed"] == "1"
+        uploaded = step.report_path.read_text() + step.summary + step.log
+        assert "Quill" not in uploaded
+        assert "Tarn" not in uploaded
+        assert not any(step.report_path.parent.glob("tapes/*"))
+
+
+def test_the_shards_tapes_are_stored_by_the_merge(actions):
+    with Model() as model:
+        push = actions.push(model.project())
+        files = {}
+        for index in (1, 2):
+            out = actions.run(push, shard=f"{index}/2").report_path.parent
+            for file in (out / "report.json", *out.glob("tapes/*")):
+                files[f"shards/{index}/{file.relative_to(out)}"] = file.read_bytes()
+        assert actions.run(push, files=files, mode="merge", reports="shards/*").exit_code == 0
+        calls = len(model.requests)
+        assert actions.run(actions.pull_request(HARMLESS)).outputs["verdict"] == "pass"
+        assert len(model.requests) == calls
 
 
 def test_a_broken_manifest_is_posted_by_the_merge_alone(actions, github):
