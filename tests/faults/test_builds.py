@@ -52,6 +52,18 @@ def test_a_real_installer(installer, reply, external, tmp_path):
     assert (fault.cause, fault.is_external) == ("build", external), done.stdout
 
 
+@pytest.mark.skipif(not find_spec("pip"), reason="pip is not installed")
+def test_a_manifests_build_reads_pips_log_and_leaves_none(sandbox, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    sandbox.project("def answer(text): return text", ["a"], agent={"build": INSTALLERS["pip"]})
+    with Server(Reply("", 503)) as server:
+        settings = {"PYTHON": sys.executable, "URL": server.url, "TMPDIR": str(temporary)}
+        settings |= {name: "" for name in os.environ if name.startswith("PIP_")}
+        result = sandbox.fairgate("run", env=settings | {"PIP_CONFIG_FILE": os.devnull})
+    assert (result.code, result.cases["a"]["trials"][0]["fault"]["evidence"]) == (0, "network")
+    assert [*temporary.iterdir()] == []
+
+
 RETRY = (
     "WARNING: Retrying (Retry(total={}, connect=None)) after connection broken by 'Error': /a/\n"
 )

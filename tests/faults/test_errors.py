@@ -44,6 +44,8 @@ PYTHON = {
     "raise ValueError('503 Server Error: order 503 is overloaded')": OWN,
     "raise ValueError('missing credentials for this customer')": OWN,
     "raise ValueError('connect ECONNREFUSED 127.0.0.1:1')": OWN,
+    "raise ValueError('PRIMARY_KEY of orders not found')": OWN,
+    "error = ValueError({'code': 502}); error.add_note('In a task'); raise error": "service_error",
     "import subprocess; raise subprocess.TimeoutExpired('x', 1)": OWN,
     "raise SystemExit(503)": OWN,
     handling("TimeoutError", "undefined_name"): OWN,
@@ -52,6 +54,7 @@ PYTHON = {
     handling("ConnectionError", "assert not error"): OWN,
     handling("ConnectionError", "import json; json.loads('')"): OWN,
     handling("ConnectionError", "raise RuntimeError('no answer')"): "network",
+    handling("ConnectionError", "import sys; sys.exit(1)"): "network",
     handling("ConnectionError", "raise ValueError('no answer')"): "network",
     handling("ConnectionError", "raise KeyError('no answer') from error"): "network",
     "try: {}['cached']\nexcept KeyError: raise ConnectionResetError": "network",
@@ -82,6 +85,16 @@ def test_a_python_error_has_one_meaning_raised_or_printed(code, tmp_path):
     printed = "".join(traceback.format_exception(error))
     assert evidence(from_exception(describe(error), tmp_path)) == PYTHON[code]
     assert evidence(from_exit(1, printed, "it exited", tmp_path)) == PYTHON[code]
+
+
+def test_a_hang_that_the_agent_cuts_short_is_ungraded_but_not_external(tmp_path):
+    code = "import asyncio; asyncio.run(asyncio.wait_for(asyncio.Event().wait(), 0.001))"
+    fault = from_exception(describe(raised_by(code, tmp_path))).fault
+    assert (fault.cause, fault.evidence, fault.is_external) == (
+        "unavailable",
+        "own_time_limit",
+        False,
+    )
 
 
 def test_a_status_that_a_web_framework_is_to_send_is_the_projects_own():
@@ -119,6 +132,8 @@ def logged(error):
         (logged("google.genai.errors.ServerError: 503 UNAVAILABLE. {}"), "service_error"),
         (logged("openai.RateLimitError: Error code: 429 - {'error': {}}"), "service_error"),
         (logged("shop.errors.ServerError: 503 UNAVAILABLE"), OWN),
+        (logged("\x1b[1;35mConnectionError\x1b[0m: down"), "network"),
+        pytest.param("NoOutputGeneratedError: x\n    at f\n" * 2000, OWN, id="repeated"),
         ("Error: connect ECONNREFUSED 127.0.0.1:443\n", "network"),
         ("curl: (7) Failed to connect to 127.0.0.1 port 9\n", "network"),
         ('Post "http://127.0.0.1:9": dial tcp 127.0.0.1:9: connect: connection refused', "network"),

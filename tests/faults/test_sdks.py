@@ -10,7 +10,17 @@ from pathlib import Path
 
 import pytest
 from pytest import importorskip as library  # noqa: PT013
-from support.servers import DROP, Pieces, Reply, Server, api_error, delta, events, refusing_url
+from support.servers import (
+    DROP,
+    HANG,
+    Pieces,
+    Reply,
+    Server,
+    api_error,
+    delta,
+    events,
+    refusing_url,
+)
 
 from fairgate.faults.rules import from_exception, from_exit
 from fairgate.worker.exceptions import describe
@@ -19,7 +29,10 @@ ASK = [{"role": "user", "content": "hi"}]
 
 
 @pytest.fixture(autouse=True)
-def no_telemetry(monkeypatch):
+def offline(monkeypatch, tmp_path):
+    # Each client would spend most of its test on loading certificates.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
@@ -281,6 +294,19 @@ def test_an_aws_error(kind, status, expected):
     if kind not in ("ServiceQuotaExceededException", "ExpiredTokenException"):  # Never in a stream.
         event = aws_event(kind[0].lower() + kind[1:])
         assert evidence(boto3, Reply(event), stream=True) == expected
+
+
+@pytest.mark.parametrize("client", ["httpx", "aiohttp"])
+def test_a_clients_own_time_limit(client):
+    async def post(url):
+        if client == "httpx":
+            async with library("httpx").AsyncClient(timeout=0.05) as session:
+                await session.post(url)
+        limit = library("aiohttp").ClientTimeout(total=0.05)
+        async with library("aiohttp").request("POST", url, timeout=limit):
+            pass
+
+    assert evidence(lambda url, stream: asyncio.run(post(url)), HANG) == "network"
 
 
 def test_aws_cannot_be_reached():

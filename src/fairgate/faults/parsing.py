@@ -132,7 +132,7 @@ def _completed(error: Error) -> Error:
     text, from_client = error.message[:5000], error.is_a(CLIENTS)
     # LangChain raises a plain `ValueError` of the body, and other clients end their text with it.
     start = text.find("{") if from_client and error.is_a(r".*(API|Status|HTTP)\w*Error$") else 0
-    body = _read_body(error.body or _literal(text[max(start, 0) :]))
+    body = _read_body(error.body or _literal(text[max(start, 0) :].partition("\n")[0]))
     error.codes = [*error.codes, *body.codes, *(_CODE_IN_TEXT.findall(text) if from_client else ())]
     written = _STATUS_IN_TEXT.match(text) if from_client else None
     coded = next((code for code in error.codes if re.fullmatch(r"[45]\d\d", code)), None)
@@ -149,9 +149,14 @@ def _literal(text: str) -> Any:
         return None
 
 
+def plain(log: str) -> str:
+    """Without the colours that FORCE_COLOR adds, and with no line so long as to slow a search."""
+    return "\n".join(line[:2000] for line in re.sub(r"\x1b\[[\d;]*m", "", log).split("\n"))
+
+
 def read_stderr(stderr: str) -> Error | None:
     """The error that a program's log ends in, with its causes. Earlier ones were handled."""
-    log = _AFTERMATH.sub("", stderr).rstrip()
+    log = _AFTERMATH.sub("", plain(stderr)).rstrip()
     if error := _uncaught(log) or _node_logged(log):
         return error
     line = log[-1000:].rpartition("\n")[2]
@@ -160,7 +165,7 @@ def read_stderr(stderr: str) -> Error | None:
 
 def crashed(stderr: str) -> bool:
     """Whether the log has an uncaught error that is not a failed assertion."""
-    error = _uncaught(_AFTERMATH.sub("", stderr).rstrip())
+    error = _uncaught(_AFTERMATH.sub("", plain(stderr)).rstrip())
     return bool(error and any(each.name != "AssertionError" for each in error.members or [error]))
 
 
@@ -205,7 +210,7 @@ def _one_traceback(text: str) -> Error | None:
     return _completed(error)
 
 
-def _node_logged(log: str) -> Error | None:
+def _node_logged(log: str, *, is_cause: bool = False) -> Error | None:
     """An error that `console.error` printed last: a message, then only frames and fields."""
     lines = log.rstrip().split("\n")
     start = len(lines)
@@ -214,7 +219,7 @@ def _node_logged(log: str) -> Error | None:
     printed = "\n".join(lines[max(start - 1, 0) :])
     if not re.match(r".*\n    at |\{\s+message: ", printed):
         return None
-    return _node_error(printed, "\n".join(lines[: max(start - 1, 0)]))
+    return _node_error(printed, "" if is_cause else "\n".join(lines[: max(start - 1, 0)]))
 
 
 def _node_error(printed: str, before: str) -> Error:
@@ -231,5 +236,5 @@ def _node_error(printed: str, before: str) -> Error:
     status = int(min(statuses, key=lambda found: len(found[0]))[1]) if statuses else None
     # The AI SDK logs a stream's error, and what is thrown after that has no cause.
     is_bare = name == "NoOutputGeneratedError" or "ERR_UNHANDLED_REJECTION" in codes
-    cause = _node_logged(before[-20_000:]) if is_bare else None
+    cause = _node_logged(before, is_cause=True) if is_bare else None
     return Error([f"{module}.{name}"], message, status, codes, file=place, cause=cause)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairgate.faults.parsing import CLIENTS, Error, read_exception, read_reply, read_stderr
+from fairgate.faults.parsing import CLIENTS, Error, plain, read_exception, read_reply, read_stderr
 from fairgate.model.errors import Cause, Evidence, Refused, Ungraded
 
 # Providers send these words with 400 as readily as with 401 or 429, so the status cannot tell.
@@ -67,7 +67,7 @@ _CUT_OFF = (
     r"|server (closed the connection|has gone away)|lost connection|translate host name"
 )
 _MISSING_KEY = (
-    r"(api[ _-]?key|(?-i:[A-Z]_(TOKEN|SECRET|KEY)))\W.{0,80}"
+    r"(api[ _-]?key|(?-i:[A-Z]_(TOKEN|SECRET|(ACCESS|SECRET)_KEY)))\W.{0,80}"
     r"(must be set|not set|missing|required|not found)"
     r"|(missing|\bno|set the|did not find)\W.{0,40}api[ _-]?key|could not resolve authentication"
     r"|illegal header value b'(Bearer|Token|Basic) '"
@@ -126,6 +126,14 @@ def _is_service_error(error: Error) -> bool:
     return error.is_a(_OUTAGE_CLASS) or (error.is_a(CLIENTS) and "UNAVAILABLE" in error.codes)
 
 
+def _gave_up_waiting(error: Error) -> bool:
+    """A time limit around any code. A slow service and the agent's own hang look the same."""
+    in_a_timer = re.search(
+        r"/(asyncio/(tasks|timeouts)\.py|anyio/_core/|futures/_base)", error.file
+    )
+    return error.name == "TimeoutError" and not error.errno and bool(in_a_timer)
+
+
 def _is_network_error(error: Error) -> bool:
     return (
         error.is_a(_NETWORK_CLASS)
@@ -149,7 +157,7 @@ def _lacks_key(error: Error) -> bool:
 
 def _is_bug(error: Error) -> bool:
     """Nobody raised it on purpose, so it does not pass on the error that was being handled."""
-    return error.is_a(_BUG_CLASS) or (bool(error.line) and "raise" not in error.line)
+    return error.is_a(_BUG_CLASS) or bool(error.line and not re.search(r"raise|exit\(", error.line))
 
 
 class Rule(NamedTuple):
@@ -165,6 +173,7 @@ RULES = (
     Rule(lambda e: _is_spent(e) and not _says(e, _PASSING), "unavailable", "quota", "out of quota"),
     Rule(_is_key_refused, "unavailable", "key_refused", "credentials refused"),
     Rule(lambda e: _service_says(e, _BARRED), "unavailable", "service_error", "account refused"),
+    Rule(_gave_up_waiting, "unavailable", "own_time_limit"),
     Rule(_is_network_error, "unavailable", "network"),
     Rule(_lacks_model, None, "missing_model"),
     Rule(lambda e: _is_spent(e) or _is_service_error(e), "unavailable", "service_error"),
@@ -290,7 +299,11 @@ def from_exit(code: int, stderr: str, message: str, folder: Path) -> Ungraded | 
     # A program that went on to print much more had handled it. An error page is part of it.
     if len(re.findall(r"\n[^\s<}]", error.message.rpartition("</html>")[2])) > _MOST_LINES_AFTER:
         error = Error()
-    if code in _NOT_RUNNABLE or _NO_SCRIPT.search(stderr[-1000:]) or _lacks_module(error, folder):
+    if (
+        code in _NOT_RUNNABLE
+        or _NO_SCRIPT.search(plain(stderr[-1000:]))
+        or _lacks_module(error, folder)
+    ):
         return Ungraded(message, "build", evidence="missing_module", lasting=True)
     return _fault(error)
 
@@ -346,12 +359,12 @@ def from_build(
     The cause is `build`. It is external if a package registry was down, and not if a package
     does not exist.
     """
-    plain = re.sub(r"\x1b\[[\d;]*m", "", log)
-    last = "\n".join(plain.splitlines()[-_LAST_LINES:])
+    log = plain(log)
+    last = "\n".join(log.splitlines()[-_LAST_LINES:])
     for evidence, ending, earlier in BUILD_RULES:
         if re.search(ending, last, re.MULTILINE) and (
-            not earlier or re.search(earlier, f"{plain}\n{pip_log}", re.MULTILINE)
+            not earlier or re.search(earlier, f"{log}\n{pip_log}", re.MULTILINE)
         ):
             return Ungraded(message, "build", evidence=evidence)
-    fault = from_exit(code or 1, plain, message, folder)
+    fault = from_exit(code or 1, log, message, folder)
     return Ungraded(message, "build", evidence=fault.evidence if fault else None)

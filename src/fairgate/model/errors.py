@@ -32,6 +32,7 @@ Evidence = Literal[
     "missing_module",
     "missing_model",
     "own_server",
+    "own_time_limit",
 ]
 """What was seen that shows a fault's cause."""
 
