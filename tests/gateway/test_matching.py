@@ -94,6 +94,8 @@ def saying(text):
         (edited('"tool_call_id": "pyd_ai_1"', '"tool_call_id": "other"'), [("tool_result", None)]),
         (request(url=URL.replace("api.", "eu.")), [("upstream", None)]),
         (request(url=URL + "?api-version=2"), [("path", None)]),
+        (request(url=URL + "?page_token=2"), [("path", None)]),
+        (request(headers=HEADERS | {"x-prompt-key": "b"}), [("header", "x-prompt-key")]),
         (request(method="PUT"), [("path", None)]),
         (request(headers=HEADERS | {"Anthropic-Beta": "1m"}), [("header", "anthropic-beta")]),
         (request(headers=HEADERS | {"x-portkey-config": "b"}), [("header", "x-portkey-config")]),

@@ -5,12 +5,15 @@ import json
 import os
 import re
 import subprocess
+import urllib.request
 import zlib
 
 import pytest
 from support.provider import KEY, Said, use_named_tools
 from support.repos import Repo
 from support.servers import api_error
+
+import fairgate
 
 COUNT = int(os.environ.get("FAIRGATE_TEST_CASES", 4))
 AGENT = {"python": "plain:answer", "gateway": "openai"}
@@ -249,3 +252,28 @@ def test_no_stored_object_holds_a_key_a_request_or_a_reply(shop, provider, recor
     assert stored.count(b'"salt"') == COUNT
     for text in (KEY, "You answer for a shop", "Find an order", "private thought"):
         assert text.encode() not in stored
+
+
+def test_a_callable_in_the_python_api_replays_also_when_it_blocks_the_loop(
+    shop, provider, monkeypatch
+):
+    async def answer(text, context):
+        body = {
+            "model": "m",
+            "user": context.session,
+            "messages": [{"role": "user", "content": text}],
+        }
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        request = urllib.request.Request(url, json.dumps(body).encode(), {"authorization": KEY})
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)["choices"][0]["message"]["content"]
+
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    agent = fairgate.FunctionAgent(answer, gateway="openai")
+    cases = [fairgate.Case(id=text, input=text) for text in ("one", "two", "three")]
+    suite = fairgate.Suite(name="s", agent=agent, cases=cases, assertions=[fairgate.MaxTokens(120)])
+    first = fairgate.run(suite)
+    second = fairgate.run(suite, baseline=first)
+    assert [case.replay for _, case in second.cases()] == ["unchanged"] * 3
+    assert (second.verdict, provider.calls) == ("pass", 3)
+    assert os.environ["OPENAI_BASE_URL"] == f"{provider.url}/v1"

@@ -434,6 +434,13 @@ async def test_one_providers_key_is_not_joined_by_placeholders_for_others():
         assert trial.variables["NO_PROXY"] == "127.0.0.1"
 
 
+@pytest.mark.parametrize(("environment", "given"), [({}, True), ({"OTHER_API_KEY": KEY}, False)])
+async def test_a_variable_of_ones_own_gets_placeholders_where_no_key_is_set(environment, given):
+    with refusing_url() as url:
+        async with trial_through({"MY_LLM_BASE_URL": url}, **environment) as trial:
+            assert ({"MY_LLM_API_KEY", "OPENAI_API_KEY"} <= trial.variables.keys()) == given
+
+
 async def test_openai_is_asked_for_a_streams_tokens_and_the_client_sees_no_sign_of_it(monkeypatch):
     plain = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\n'
     counts = b'data: {"choices":[],"usage":{"prompt_tokens":10,"completion_tokens":5}}\n\n'

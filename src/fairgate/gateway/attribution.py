@@ -81,30 +81,28 @@ class Attribution:
         traceparent: str,
         body: Any,
         lineage: Callable[[Sequence[int]], Sequence[int] | None],
-    ) -> Observation | None:
-        """Null for a request that is made while the agent loads, or after its trial has ended.
+    ) -> tuple[Observation | None, bool]:
+        """Its trial, and whether its text says that it is an earlier trial's after all. A request
+        that is made while the agent loads, or after its trial has ended, has none.
 
         `lineage` gives the sending process and its ancestors, from the likeliest processes."""
         senders = dict(self._open)
         token = traceparent[3:35] if address in (WORKERS, SERVERS) else address
         if token.startswith(self._prefix) or not senders:
-            return senders[token].observation if token in senders else None
+            return senders[token].observation if token in senders else None, False
         if address == WORKERS and sys.platform == "linux":
             by_pid = {sender.pid: sender for sender in senders.values() if sender.pid}
             if (pids := lineage(list(by_pid))) is not None:
                 if sender := next((by_pid[pid] for pid in pids if pid in by_pid), None):
-                    return None if self._is_late(body, [sender], sender.pid) else sender.observation
+                    return sender.observation, self._is_late(body, [sender], sender.pid)
                 if not pids or os.getpid() in pids:
-                    return None
-        return self._only_one(body, list(senders.values()))
-
-    def _only_one(self, body: Any, senders: Sequence[Sender]) -> Observation | None:
-        if self._is_late(body, senders, None):
-            return None
-        self.tells_apart = False
-        for sender in senders:
-            sender.ambiguous |= len(senders) > 1
-        return senders[0].observation if len(senders) == 1 else None
+                    return None, False
+        first, *others = running = list(senders.values())
+        if not (late := self._is_late(body, running, None)):
+            self.tells_apart = False
+            for sender in running if others else ():
+                sender.ambiguous = True
+        return None if others else first.observation, late
 
     def _is_late(self, body: Any, senders: Sequence[Sender], pid: int | None) -> bool:
         """Work that an earlier case left running shares its process with the next case. Only the

@@ -37,6 +37,8 @@ class Exchange:
     """The whole body came."""
     fault: Fault | None = None
     recorded: RecordedReply | None = None
+    seems_late: bool = False
+    """It seems to be an earlier trial's, so that only its outage counts for the present one."""
     usage_remover: UsageRemover | None = None
     """Set where the gateway asks for token counts that the client did not."""
 

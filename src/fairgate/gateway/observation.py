@@ -65,7 +65,8 @@ class Observation:
             if self._closed:
                 return
             self._in_flight.append(exchange)
-            if recorded := self.recorder.replay(exchange.request, by_agent=True):
+            request, optional = exchange.request, exchange.seems_late
+            if recorded := self.recorder.replay(request, by_agent=True, optional=optional):
                 exchange.replay(recorded)
 
     def end(self, exchange: Exchange) -> None:
@@ -85,6 +86,10 @@ class Observation:
             reading = exchange.read(self._resources)
             if reading.silent and not client_left:
                 reading = reading._replace(outage=None)
+            if exchange.seems_late and not exchange.recorded:
+                if reading.outage:
+                    self._outages[b""] = reading
+                return
             if not exchange.recorded:
                 self._note_live(exchange, reading)
             self._note_calls(exchange, reading)
@@ -150,7 +155,7 @@ class Observation:
         """The run with all that was seen. Where no call was, the agent's own account stands."""
         seen = sorted(self._seen, key=attrgetter("started_ms"))
         if not seen:
-            return replace(run, fault=self.fault or run.fault)
+            return replace(run, fault=self.fault or run.fault, outage=self._outage(run))
         calls = [replace(each.call, usage=self._priced(each)) for each in seen]
         usage = whole_usage(
             [call.usage for call, each in zip(calls, seen, strict=True) if each.generates]
@@ -240,7 +245,8 @@ def _asks_for_text(url: str, body: dict[str, Any]) -> bool:
 def _is_the_answer(call: ToolCall, run: Run) -> bool:
     """Frameworks ask for a structured answer by offering the model a tool that is never run."""
     is_output = call.pending and bool(call.arguments) and call.arguments == run.output
-    return call.name.startswith("final_result") or is_output
+    # Under any other name it counts as a call, unless the agent's own full account leaves it out.
+    return call.name.startswith("final_result") or (is_output and run.trace_gap is None)
 
 
 def _fuller(seen: Usage | None, reported: Usage | None) -> Usage | None:

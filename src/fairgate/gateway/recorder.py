@@ -47,13 +47,16 @@ class Recorder:
     def agent_was_compared(self) -> bool:
         return self.has_tape and self._agent_asked
 
-    def replay(self, request: Request, *, by_agent: bool) -> RecordedReply | None:
-        """Equal requests get their replies in the recorded order. Others may come in any order."""
+    def replay(
+        self, request: Request, *, by_agent: bool, optional: bool = False
+    ) -> RecordedReply | None:
+        """Equal requests get their replies in the recorded order. Others may come in any order.
+
+        An `optional` request that has no reply does not make the trial live."""
         if by_agent:
             is_taped = self.tapes_agent and any(entry.by_agent for entry in self._tape.entries)
             if self.differences or not is_taped:
                 return None
-            self._agent_asked = True
         if not self.has_tape:
             return None
         then = self._tape.periods
@@ -66,7 +69,8 @@ class Recorder:
         except UnusableTape as problem:
             self._discard(problem)
             return None
-        if not reply and by_agent:
+        self._agent_asked |= by_agent and bool(reply or not optional)
+        if by_agent and not (reply or optional):
             unused = {id(entry) for entries in self._unused.values() for entry in entries}
             left = [each for each in self._tape.entries if each.by_agent and id(each) in unused]
             self.differences = self._tape.differences(normal, left)

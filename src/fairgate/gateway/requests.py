@@ -15,15 +15,22 @@ from fairgate.model.run import Difference
 from fairgate.model.values import as_text
 
 _PATTERN_SECONDS = 1.0
-_CREDENTIAL = re.compile(r"(.*[-_])?(authorization|auth|api[-_]?key|key|token|secret|cookie)")
+# Narrow on purpose: `page_token` and `x-prompt-key` change the reply.
+_CREDENTIAL = re.compile(
+    r"(.*[-_])?(auth(orization)?|(api|subscription)[-_]?key|(access|api|auth|security)[-_]token)"
+    r"|.*client[-_]secret|cookie|(x-)?(key|token)"
+)
 # Any header that is not listed here counts as one that may change the reply.
 _INERT_HEADER = re.compile(
     r"host|connection|keep-alive|te|expect|transfer-encoding|content-(length|encoding)|date"
     r"|accept-(encoding|language)|user-agent|sec-fetch-.*|http-referer|x-title"
     r"|traceparent|tracestate|baggage|sentry-trace|b3|x-b3-.*|x-datadog-.*|x-amzn-trace-id"
     r"|x-cloud-trace-context|langsmith-trace|(.*-)?(request|correlation|session)-id"
+    r"|idempotency-key"
     r"|x-stainless-.*|x-goog-api-client|x-server-timeout|openai-(organization|project)"
 )
+# The name that the runner makes up for a case with no session, which agents may pass on.
+_OWN_SESSION = re.compile(r"eval-[0-9a-f]{16}-\d+")
 _CALL_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _ID_FIELDS = ("tool_call_id", "tool_use_id", "call_id")
 _CALL_HOLDERS = (
@@ -82,7 +89,7 @@ def _is_system(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") in ("system", "developer")
 
 
-def _is_credential(name: str) -> bool:
+def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(name.lower()))
 
 
@@ -121,9 +128,7 @@ class NormalRequest:
         self._numbers: dict[str, str] = {}
         self._tool_names: dict[str, str] = {}
         url = urlsplit(request.url)
-        query = [
-            pair for pair in url.query.split("&") if not _is_credential(pair.partition("=")[0])
-        ]
+        query = [pair for pair in url.query.split("&") if not is_credential(pair.partition("=")[0])]
         self._upstream = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         self._target = f"{request.method} {url.path}?{'&'.join(query)}"
         self._headers: dict[str, list[str]] = {}
@@ -132,7 +137,7 @@ class NormalRequest:
             name = name.lower()
             if name == "content-type" and value.startswith("multipart/"):
                 value, _, boundary = value.partition("boundary=")
-            if not (_INERT_HEADER.fullmatch(name) or _is_credential(name)):
+            if not (_INERT_HEADER.fullmatch(name) or is_credential(name)):
                 self._headers.setdefault(name, []).append(self._text(value))
         if isinstance(request.body, bytes):
             pieces = request.body.split(boundary.encode()) if boundary else [request.body]
@@ -238,6 +243,7 @@ def setting_aside(clock: Clock, ignore: Sequence[str]) -> Callable[[str], str]:
 
     def set_aside(text: str) -> str:
         text = text.replace(MARK, MARK * 2)
+        text = _OWN_SESSION.sub(f"{MARK}session()", text)
         for pattern in ignore:
             text = _without(pattern, text)
         return clock.set_aside(text)

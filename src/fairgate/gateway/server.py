@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
+from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -15,7 +16,7 @@ from aiohttp import web
 from fairgate.gateway.attribution import Attribution
 from fairgate.gateway.exchanges import Exchange, gateway_fault
 from fairgate.gateway.forwarding import MAX_HEADER_BYTES, Forwarder, end_to_end, refuse
-from fairgate.gateway.requests import Request, parse_body
+from fairgate.gateway.requests import Request, is_credential, parse_body
 from fairgate.gateway.sockets import SocketOwners
 from fairgate.gateway.stream_usage import UsageRemover, lacks_usage
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
@@ -96,7 +97,7 @@ class Server:
             exchange.usage_remover = UsageRemover()
         observation = None
         try:
-            observation = self._attribution.find(
+            observation, exchange.seems_late = self._attribution.find(
                 sender,
                 incoming.headers.get("traceparent", ""),
                 request.body,
@@ -147,11 +148,15 @@ class Server:
         return self._lineages[connection]
 
     def _lacks_key(self, request: Request) -> Fault | None:
-        for text in (request.url, *(value for _, value in request.headers)):
-            if name := text.partition(PLACEHOLDER)[2].partition("&")[0]:
-                self.used_as_keys.add(name)
-                return Fault("secret", f"{name} is not set, or is empty", "missing_secret", True)
-        return None
+        """A client may send a placeholder beside a token that it got some other way."""
+        fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
+        unset = [value.partition(PLACEHOLDER)[2] for _, value in fields if PLACEHOLDER in value]
+        self.used_as_keys.update(unset)
+        if not unset or any(
+            is_credential(name) and PLACEHOLDER not in value for name, value in fields
+        ):
+            return None
+        return Fault("secret", f"{unset[0]} is not set, or is empty", "missing_secret", True)
 
 
 async def _read_body(incoming: web.BaseRequest) -> bytes | None:

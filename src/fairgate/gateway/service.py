@@ -54,15 +54,13 @@ class Gateway:
             target=resources.prices.priced, args=("?", Usage(1, 1)), daemon=True
         ).start()
         self._settings = client_settings(self._upstreams, environment)
-        self._settings |= placeholder_keys(setting, agent.secrets, environment)
+        self._settings |= placeholder_keys(self._upstreams, agent.secrets, environment)
         self.resources = replace(resources, environment={**environment, **self._variables(WORKERS)})
         """For the agent's own processes. Builds, scorers and judges do not pass the gateway."""
         self.server_variables = self._variables(SERVERS)
-        if "ollama serve" in " ".join(
-            [agent.serve] if isinstance(agent.serve, str) else agent.serve or ()
-        ):
-            # Ollama itself reads this as the address to listen on.
-            self.server_variables["OLLAMA_HOST"] = environment.get("OLLAMA_HOST", "")
+        if self.leads_to_own_server and not agent.address():
+            # A model server would take these for its own address, or for its upstream.
+            self.server_variables = {}
         self.volatile = VolatileText()
         self._in_process = agent.kind in ("function", "harness")
         self._may_be_anonymous = bool(agent.serve) or self._in_process or sys.platform != "linux"
@@ -106,7 +104,7 @@ class Gateway:
         context.variables = self._variables(sender.token)
         context.headers = {"traceparent": f"00-{sender.token}-{sender.token[-16:]}-01"}
         try:
-            with _in_own_environment(self.server_variables) if self._in_process else nullcontext():
+            with _in_own_environment(self._variables(SERVERS)) if self._in_process else nullcontext():
                 yield sender
         finally:
             self._attribution.close(sender)

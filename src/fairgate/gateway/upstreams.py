@@ -1,5 +1,6 @@
 """Where each client's base-URL variable leads, and the variables that send it to the gateway."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, urlsplit
@@ -75,6 +76,8 @@ class Upstream:
 
     variable: str
     url: SplitResult
+    keys: Sequence[str]
+    """The variables that its key may be in."""
     provider: _Provider | None = None
     is_default: bool = False
     """It is the provider's own address."""
@@ -105,8 +108,20 @@ def find_upstreams(setting: Mapping[str, str | None], resources: Resources) -> l
             for upstream in _of_provider(provider, url, resources):
                 upstreams.setdefault(upstream.variable, upstream)
         else:
-            upstreams[name] = Upstream(name, _parse(name, url))
+            address = _parse(name, url)
+            upstreams[name] = Upstream(name, address, _likely_keys(name, address, resources))
     return list(upstreams.values())
+
+
+def _likely_keys(variable: str, url: SplitResult, resources: Resources) -> list[str]:
+    """For a variable of the user's own: the SDKs' keys, those named after the variable or the
+    host, and any other that is set."""
+    stem = re.sub(r"(_(API|BASE|URL|ENDPOINT|HOST))+$", "", variable)
+    site = "".join((url.hostname or "").upper().split(".")[-2:-1])
+    keys = [
+        f"{name}_API_KEY" for name in ("OPENAI", "ANTHROPIC", stem, site) if name.isidentifier()
+    ]
+    return keys + [name for name in resources.environment if name.endswith("_API_KEY")]
 
 
 def _of_provider(provider: _Provider, stated: str | None, resources: Resources) -> list[Upstream]:
@@ -124,9 +139,9 @@ def _of_provider(provider: _Provider, stated: str | None, resources: Resources) 
     is_default = common.geturl().rstrip("/") == provider.url
     return [
         # A client that could reach a path of the user's own already adds all that it needs.
-        Upstream(name, own, None if own.path.strip("/") else provider, is_default)
+        Upstream(name, own, provider.keys, None if own.path.strip("/") else provider, is_default)
         if (own := earlier.get(name))
-        else Upstream(name, common, provider, is_default)
+        else Upstream(name, common, provider.keys, provider, is_default)
         for name in provider.variables
     ]
 
@@ -167,15 +182,16 @@ def client_settings(
 
 
 def placeholder_keys(
-    setting: Mapping[str, str | None], secrets: Sequence[str], environment: Mapping[str, str]
+    upstreams: Sequence[Upstream], secrets: Sequence[str], environment: Mapping[str, str]
 ) -> dict[str, str]:
-    """A value for each missing secret, and for the providers' keys if none of them has one.
+    """A value for each missing secret, and for the upstreams' keys if none of them has one.
 
     An agent may choose its provider by the key that it finds, so one key is never joined by
     placeholders for the others."""
-    keys = [key for name in setting if name in PROVIDERS for key in PROVIDERS[name].keys]
-    missing = [name for name in secrets if not environment.get(name, "").strip()]
-    if not any(environment.get(key, "").strip() for key in keys):
+    present = {name for name, value in environment.items() if value.strip()}
+    missing = [name for name in secrets if name not in present]
+    keys = {key for upstream in upstreams for key in upstream.keys}
+    if not keys & present:
         missing += [key for key in keys if key.endswith("_API_KEY")]
     placeholders = {name: PLACEHOLDER + name for name in missing}
     if "OPENAI_API_KEY" in placeholders:

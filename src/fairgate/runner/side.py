@@ -96,7 +96,7 @@ class Side:
                 except Ungraded as missing:
                     if not (has_tapes and agent.gateway and self.resources.replay):
                         raise
-                    state.missing_secrets[name] = replace(missing.fault, evidence="missing_secret")
+                    state.missing_secrets[name] = missing.fault
             await self.build(agent)
             self._start_gateway(agent)
             await self._serve(agent)
@@ -183,10 +183,10 @@ class Side:
         if await is_up(url, self.resources):
             # Its answers would be graded as this side's.
             raise Ungraded(f"something already answers at {url}, before `serve` ran", "build")
-        resources, gateway = self._resources_of(agent), self.state(agent).gateway
+        gateway = self.state(agent).gateway
         variables = gateway.server_variables if gateway else {}
-        child = self._servers[str(agent.serve)] = _start(agent.serve, resources, variables)
-        resources.shared((_Server, child.pid), partial(_Server, child))
+        child = self._servers[str(agent.serve)] = _start(agent.serve, self.resources, variables)
+        self.resources.shared((_Server, child.pid), partial(_Server, child))
         started = time.monotonic()
         with anyio.move_on_after(agent.start_timeout):
             # An exit code of 0 may be a launcher that has left its server running.
