@@ -5,10 +5,13 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import anyio
 import pytest
 from support.grading import trial_of
 
-from fairgate import FunctionAgent
+from fairgate import FunctionAgent, PythonAgent
+from fairgate.model.case import Context
+from fairgate.resources import Resources
 
 FORMS = """
     import asyncio
@@ -273,3 +276,36 @@ def test_deps_for_a_plain_function_is_refused(sandbox):
     sandbox.project("def answer(text): return text", ["a"], agent={"deps": "agent:answer"})
     result = sandbox.fairgate("run")
     assert (result.code, "`deps` is for a Pydantic AI" in result.comment) == (1, True)
+
+
+LEFTOVERS = """
+    import asyncio, concurrent.futures, os, threading
+    pool = concurrent.futures.ThreadPoolExecutor()
+    def linger(begun): begun.set(); threading.Event().wait()
+    async def linger_async(): await asyncio.Event().wait()
+    async def answer(what):
+        global task
+        begun = threading.Event()
+        if what == "idle pool": pool.submit(int).result()
+        if what == "job": pool.submit(linger, begun); begun.wait()
+        if what == "task": task = asyncio.create_task(linger_async())
+        return os.getpid()
+"""
+
+
+def test_only_a_worker_that_still_runs_the_projects_code_is_replaced(sandbox):
+    async def replaced():
+        resources = Resources(sandbox.write({"agent.py": LEFTOVERS}).path)
+        slot, found = PythonAgent("agent:answer").open_slot(resources), []
+        try:
+            await slot.prepare()
+            for what in ("nothing", "idle pool", "job", "task"):
+                run = await slot.run(what, Context("s", what, 1, what, {}, 0))
+                await slot.end_leftovers()
+                await slot.prepare()
+                found.append(slot.pid != run.output)
+        finally:
+            await resources.aclose()
+        return found
+
+    assert anyio.run(replaced) == [False, False, True, True]

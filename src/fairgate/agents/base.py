@@ -1,7 +1,7 @@
 """What every agent kind has. A new kind is a subclass, listed in `agents/__init__.py`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -47,6 +47,9 @@ class Slot:
     def calls_so_far(self) -> Sequence[ToolCall]:
         """The tool calls of the current run, or of the last if it raised or was cancelled."""
         return ()
+
+    async def end_leftovers(self) -> None:
+        """End what earlier runs left going, so that its work is not taken for the next run's."""
 
     @property
     def pid(self) -> int | None:
@@ -117,10 +120,3 @@ class Agent(Settings):
     def session_owner(self) -> object:
         """The thing whose sessions these are. Two runs cannot share one of its sessions."""
         return self
-
-
-A = TypeVar("A", bound=type[Agent])
-
-
-def register(kind: A) -> A:
-    return kind

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -178,6 +179,12 @@ class _WorkerSlot(_PythonSlot):
 
     def _observed(self) -> Mapping[str, Any] | None:
         return self._worker.observed() if self._worker else None
+
+    async def end_leftovers(self) -> None:
+        if self._worker and self._worker.alive:
+            with suppress(Ungraded):  # It has ended by itself.
+                if await self._worker.has_leftovers():
+                    await self._worker.stop()
 
     def take_log(self) -> str:
         return self._worker.log.take() if self._worker else ""

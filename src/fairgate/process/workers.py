@@ -109,6 +109,12 @@ class Worker:
         reply = await self._exchange({"name": name, "deps": deps}, f"while looking for `{name}`")
         return bool(reply["takes_messages"])
 
+    async def has_leftovers(self) -> bool:
+        """Whether a call left the project's code running. One that is too busy to say, has."""
+        with anyio.move_on_after(GRACE_SECONDS):
+            return bool((await self._exchange({"leftovers": True}, "between runs"))["leftovers"])
+        return True
+
     def observed(self) -> dict[str, Any] | None:
         """A run record of the framework's calls that the last call's value does not hold."""
         if not self._reported:

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection
     from typing import Any
 
+# A conda environment, or fairgate itself, may be inside the project's folder.
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, __file__))
+
 _project: str | None = None
 
 
@@ -19,15 +22,20 @@ def enter_project() -> None:
     """Its modules become importable, but leave no bytecode: a cached file goes stale unnoticed
     when its source changes within the same second."""
     global _project
-    _project = project = os.getcwd()
-    sys.path.insert(0, project)
+    _project = os.getcwd()
+    sys.path.insert(0, _project)
     write = SourceFileLoader.set_data
 
     def set_data(loader: SourceFileLoader, path: str, *data: Any, **options: Any) -> None:
-        if "site-packages" in path or not path.startswith(project + os.sep):
+        if not is_in_project(path):
             write(loader, path, *data, **options)
 
     SourceFileLoader.set_data = set_data  # type: ignore[method-assign,assignment]
+
+
+def is_in_project(path: str) -> bool:
+    is_installed = "site-packages" in path or path.startswith(_LIBRARIES)
+    return path.startswith(f"{_project}{os.sep}") and not is_installed
 
 
 def import_own(name: str) -> Any:

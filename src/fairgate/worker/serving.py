@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 from .calling import Call, Callee
 from .frameworks import ADAPTERS, unwritable, watch_loaded
-from .imports import AfterImport, import_own
+from .imports import AfterImport, import_own, is_in_project
 from .observer import Observer
 from .plain_data import encode
 
@@ -73,8 +73,11 @@ class _Server:
         self._is_agent = False
         self._loop: Any = None
         self._peak = _peak_kb()
+        self._lasting_threads = _threads_in_project()
 
     def answer(self, request: dict[str, Any]) -> bytes:
+        if "leftovers" in request:
+            return encode({"leftovers": self._has_leftovers()})
         name = request["name"]
         if name not in self._callees:
             try:
@@ -121,6 +124,11 @@ class _Server:
                 deps = _find(import_module(module), name)
         self._callees[request["name"]] = Callee(_find(self._module, request["name"]), deps)
 
+    def _has_leftovers(self) -> bool:
+        tasks = import_own("asyncio").all_tasks(self._loop) if self._loop else ()
+        files = (frame.f_code.co_filename for task in tasks for frame in task.get_stack())
+        return bool(_threads_in_project() - self._lasting_threads) or any(map(is_in_project, files))
+
     def _report(self, message: dict[str, Any]) -> None:
         send(self._channel, b"+" + encode(message))
 
@@ -131,6 +139,18 @@ class _Server:
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop
+
+
+def _threads_in_project() -> set[int]:
+    """Not a library's own threads, nor a pool's idle ones."""
+    found = set()
+    frame: Any
+    for thread, frame in sys._current_frames().items():
+        while frame and not is_in_project(frame.f_code.co_filename):
+            frame = frame.f_back
+        if frame:
+            found.add(thread)
+    return found
 
 
 def _find(value: Any, name: str) -> Any:
