@@ -189,6 +189,13 @@ def test_with_no_prompt_the_variables_are_the_input(imported):
     assert [case["input"] for case in cases] == ["hi", {"q": "hi Bo", "to": "Bo", "n": [1, 2]}]
 
 
+def test_a_prefix_goes_on_a_lone_variable_and_is_otherwise_named(imported):
+    cases, notes = imported({"t.csv": "a,__prefix\nx,Say "})
+    assert (cases[0]["input"], notes) == ("Say x", [])
+    _, notes = imported({"t.csv": "a,b,__prefix\nx,y,Say "})
+    assert notes == ["t.csv:2: its `prefix` or `suffix` is left out, since there is no prompt"]
+
+
 def test_what_has_no_equal_is_named_with_its_line(imported):
     cases, notes = imported(
         """

@@ -7,6 +7,8 @@ from typing import Any
 
 from fairgate.manifest.document import MAX_FILE_BYTES, shown
 
+as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 _TAG = re.compile(r"\{\{(?:([^{}]*)\}\})?|\{[%#]")
 _EXPRESSION = re.compile(r"\s*(\w+(?:\.\w+|\[\d+\])*)\s*((?:\|\s*\w+\s*)*)")
 _FILTERS: Mapping[str, Callable[[Any], Any]] = {
@@ -14,7 +16,7 @@ _FILTERS: Mapping[str, Callable[[Any], Any]] = {
     "lower": lambda value: js_text(value).lower(),
     "trim": lambda value: js_text(value).strip(),
     "capitalize": lambda value: js_text(value).capitalize(),
-    "dump": lambda value: json.dumps(value, ensure_ascii=False, separators=(",", ":")),
+    "dump": as_json,
     "safe": lambda value: value,
 }
 
@@ -29,7 +31,7 @@ def js_text(value: Any) -> str:
         return ",".join(map(js_text, value))
     if isinstance(value, float):
         return repr(float(value)).removesuffix(".0")
-    return value if isinstance(value, str) else str(_FILTERS["dump"](value))
+    return value if isinstance(value, str) else as_json(value)
 
 
 def render(template: Any, variables: Mapping[str, Any]) -> Any:
@@ -54,9 +56,8 @@ def render(template: Any, variables: Mapping[str, Any]) -> Any:
 
 def _evaluate(tag: re.Match[str], variables: Mapping[str, Any]) -> str:
     expression = _EXPRESSION.fullmatch(tag[1] or "")
-    path, filters = (
-        re.findall(r"\w+", part) for part in (expression.groups() if expression else ("", ""))
-    )
+    path = re.findall(r"\w+", expression[1]) if expression else []
+    filters = re.findall(r"\w+", expression[2]) if expression else []
     is_built_in = path[:1] in (["env"], ["_conversation"]) and path[0] not in variables
     if not path or is_built_in or "length" in path[1:] or not _FILTERS.keys() >= set(filters):
         raise NoEqual(f"the template {shown(tag[0])}")
