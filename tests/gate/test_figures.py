@@ -1,5 +1,7 @@
+from dataclasses import replace
+
 import pytest
-from support.results import ended, gate, graded, record, result, suite, trial
+from support.results import checks, ended, gate, graded, record, result, suite, trial
 
 from fairgate.model.report import Counts, Paired
 from fairgate.model.run import Usage
@@ -88,3 +90,29 @@ def test_a_case_whose_assertions_were_all_replaced_has_no_change_in_pass_rate():
     [found] = gate(suite([graded(result("new", "f"))], "f"), base=base).suites
     change = found.pass_rate_change
     assert (change.base, change.head, change.cases) == (1, 0, 1)
+
+
+def test_an_edited_case_is_left_out_of_the_change_in_pass_rate():
+    before = [[checks(a="p", old=letter)] for letter in "pppf"]
+    head = suite(*[[checks(a="p", new="f")]] * 4, "p")
+    change = gate(head, base=record(suite(*before, "p"))).suites[0].pass_rate_change
+    assert (change.base, change.head, change.cases) == (1, 1, 1)
+
+
+def judged(letter, output, **others):
+    verdict = replace(result("judge", letter), judged=True)
+    return graded(verdict, *(result(*each) for each in others.items()), output=output)
+
+
+@pytest.mark.parametrize(
+    ("trials", "varies"),
+    [
+        ([judged("p", "a"), judged("f", "a")], True),
+        ([judged("p", "a"), judged("f", "b")], False),
+        ([judged("p", "a"), judged("f", "a"), judged("f", "b")], False),
+        ([judged("p", "a", fast="p"), judged("f", "a", fast="f")], False),
+        ([judged("f", "a"), judged("f", "a")], False),
+    ],
+)
+def test_a_case_that_varies_only_because_its_judge_does_is_marked(trials, varies):
+    assert gate(suite(trials)).suites[0].cases[0].judge_varies == varies

@@ -1,11 +1,30 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from support.results import NOW, case, ended, gate, graded, record, report, result, suite, trial
+from support.results import (
+    BLAMES_ONLY,
+    EXCUSES,
+    NO_CONTROL,
+    NOW,
+    case,
+    checks,
+    ended,
+    gate,
+    graded,
+    play,
+    record,
+    replayed,
+    report,
+    result,
+    suite,
+    taped,
+    trial,
+)
 
 from fairgate.gate import instability, to_record, why_not_recordable
-from fairgate.model.record import RecordedAssertion, TrendPoint, Unstable
-from fairgate.model.run import ToolCall
+from fairgate.model.record import RecordedAssertion, RecordedTape, TrendPoint, Unstable
+from fairgate.model.run import ModelCall, ToolCall
 
 
 def first(recorded):
@@ -152,3 +171,130 @@ def test_instability_follows_renames_but_not_edits_or_carried_results():
     )
     found = instability([record(newest), carried, oldest])
     assert found == [Unstable("suite", "3", 1, 2, 1), Unstable("suite", "new", 1, 2, 1)]
+
+
+def merge(before, one, later="", *, control=EXCUSES, **rules):
+    """How many trials a merge runs, and what it stores. `before` is the ancestor's only case."""
+    ancestor = before and record(suite(before))
+    stream = iter(later)
+    head = suite([one], policy="regression", control=control, **rules)
+    play(head, base=ancestor, agent=lambda _: next(stream), job="record")
+    stored = record(head, commit="merge", now=after(1), ancestor=ancestor)
+    return len(head.cases[0].trials), first(stored)
+
+
+@pytest.mark.parametrize(
+    ("before", "trials", "runs", "window", "inherited"),
+    [
+        ("fppppppp", "p", 1, "pppppppp", 7),
+        ("pfpfpfpf", "p", 1, "fpfpfpfp", 7),
+        ("pppppppp", "fp", 2, "pppppppf", 7),
+        ("pppppppp", "fffpf", 5, "pppppppf", 7),
+        ("pppppppp", "ffffffff", 8, "ffffffff", 0),
+        ("ffffffpp", "pppppppp", 8, "pppppppp", 0),
+        ("pupppppp", "p", 1, "pppppppp", 7),
+        ("pppppppp", "up", 1, "pppppppp", 0),
+        ("pf", "pfpfpf", 6, "pfpfpfpf", 2),
+        ("", "pfpfpfpf", 8, "pfpfpfpf", 0),
+        ("", "upfpfpfp", 8, "upfpfpfp", 0),
+        ("", "uuu", 3, "uuu", 0),
+        ("", "c", 1, "u", 0),
+    ],
+)
+def test_a_merge_adds_one_trial_to_the_window(before, trials, runs, window, inherited):
+    made, kept = merge(before or None, trials[0], trials[1:])
+    assert (made, kept.outcomes, kept.inherited) == (runs, window, inherited)
+    assert [each.outcomes for each in kept.assertions] in ([window], [])
+
+
+@pytest.mark.parametrize(
+    "rules", [{"control": NO_CONTROL}, {"control": BLAMES_ONLY}, {"max_score_drop": 0.1}]
+)
+def test_where_the_baseline_decides_it_is_all_of_one_commit(rules):
+    made, kept = merge("p" * 8, "p", "fpfpfpf", **rules)
+    assert (made, kept.outcomes, kept.inherited) == (8, "pfpfpfpf", 0)
+
+
+def test_an_edit_starts_a_new_window():
+    made, kept = merge([checks(old="p")] * 8, "p", "p" * 7)
+    assert (made, [each.name for each in kept.assertions]) == (8, ["check"])
+
+
+def test_an_assertion_that_plainly_changed_is_topped_up():
+    now = checks(a="f", b="f")
+    made, kept = merge([checks(a="f", b="p")] * 8, now, [now] * 7)
+    assert (made, [each.outcomes for each in kept.assertions]) == (8, ["f" * 8] * 2)
+
+
+def test_each_assertion_keeps_its_place_in_the_window():
+    before = [
+        graded(result("check", each), result("gone", "p", required=False)) for each in "pf" * 4
+    ]
+    raised = {each.name: each.outcomes for each in merge(before, "x", "p")[1].assertions}
+    assert raised == {"completed": "pppppppf", "check": "fpfpfpfu"}
+    assert merge(before, "x", "uuu")[1].assertions[2].outcomes == "pppppppu"
+    kept = merge("pfpfpfpx", graded(result("check", "p"), result("new", "f", required=False)))[1]
+    rows = {each.name: each.outcomes for each in kept.assertions}
+    assert rows == {"completed": "ppppppfp", "check": "fpfpfpup", "new": "uuuuuuuf"}
+
+
+@pytest.mark.parametrize("control", [EXCUSES, NO_CONTROL])
+def test_an_unchanged_replay_adds_nothing_and_its_tape_grows_no_younger(control):
+    made, kept = merge(taped("fppppppp"), replayed("f", "f"), control=control)
+    assert (made, kept.outcomes, kept.inherited, kept.carried_from) == (1, "fppppppp", 8, None)
+    assert kept.tape == RecordedTape("tape", NOW, "fail", ["check"], 0)
+
+
+def test_another_ending_on_the_same_tape_starts_a_new_window():
+    made, kept = merge(taped("p" * 8), replayed("f", "p"), "pf" * 4)
+    assert (made, kept.inherited, kept.tape.outcome, kept.tape.recorded_at) == (8, 0, "fail", NOW)
+
+
+def test_advice_that_changed_on_the_same_tape_is_not_reported_again():
+    good, bad = (graded(result("advice", each, required=False)) for each in "pf")
+    assert merge(taped([good] * 8), replayed(bad, "p"))[1].assertions[0].outcomes == "uuuuuuuf"
+
+
+def test_the_tape_is_the_first_graded_trials_whatever_its_outcome():
+    trials = [replace(trial(letter), tape=letter) for letter in "ufp"]
+    assert first(record(suite(trials, policy="regression"))).tape.id == "f"
+    assert first(record(suite(trials, policy="regression", details="none"))).tape is None
+
+
+def test_only_one_run_of_a_case_is_read():
+    class Unread:
+        def __getattr__(self, name):
+            assert name not in ("output", "tool_calls", "model_calls", "messages"), name
+
+    shown = graded(result("check", "p"), model_calls=[ModelCall("b"), ModelCall("a"), ModelCall()])
+    others = [replace(trial(letter), run=Unread()) for letter in "fp"]
+    assert first(record(suite([others[0], shown, others[1]]))).models == ["a", "b"]
+
+
+def test_a_failure_keeps_the_excerpt_of_a_pass_in_the_window():
+    good, bad = (graded(result("check", letter), output=letter) for letter in "pf")
+    assert merge([good, bad] * 4, bad)[1].output == "p"
+
+
+def test_recording_a_commit_again_adds_to_its_own_window():
+    def once(letter, **records):
+        return record(suite(letter, policy="regression", control=EXCUSES), commit="b", **records)
+
+    origin = record(suite("pf" * 4), commit="a")
+    kept = first(once("f", ancestor=origin, previous=once("p", ancestor=origin)))
+    assert (kept.outcomes, kept.inherited) == ("pfpfpfpf", 6)
+
+
+def test_a_session_is_topped_up_whole():
+    def talk(trials, id, **rules):
+        return suite(case("a", trials, session="s"), case(id, trials, session="s"), trials, **rules)
+
+    head = talk("p", "new", policy="regression", control=EXCUSES)
+    play(head, base=record(talk("p" * 8, "old")), agent=lambda _: "p", job="record")
+    assert [len(each.trials) for each in head.cases] == [8, 8, 1]
+
+
+def test_instability_counts_an_inherited_trial_once():
+    origin = record(suite("pfpfpfpf"), commit="a")
+    later = record(suite("p", policy="regression", control=EXCUSES), ancestor=origin)
+    assert [instability(each)[0].trials for each in ([later, origin], [later])] == [9, 8]

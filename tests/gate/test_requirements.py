@@ -3,6 +3,8 @@
 import pytest
 from support.results import gate, graded, play, record, result, suite, trial
 
+from fairgate.model.run import Usage
+
 
 def requirement(concluded):
     return concluded.suites[0].requirements[0]
@@ -144,3 +146,28 @@ def test_a_graded_case_is_not_also_counted_as_lacking_its_score():
     base = record(suite([both("p", "p")]))
     concluded = gate(suite([both("f", "f"), both("p", "u")], max_score_drop=0.6), base=base)
     assert requirement(concluded).outcome == "fail"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome", "said"),
+    [
+        (100, 138, "fail", "changed by +38%; it may rise by 20% at most"),
+        (100, 120, "pass", "changed by +20%"),
+        (100, 50, "pass", "changed by -50%"),
+        (0, 1, "fail", "rose from nothing"),
+        (0, 0, "pass", "is still nothing"),
+        (None, 1, "ungraded", "no case has a"),
+        (1, None, "ungraded", "no case has a"),
+    ],
+)
+@pytest.mark.parametrize("name", ["max_token_increase", "max_cost_increase"])
+def test_an_increase_is_measured_over_the_cases_that_both_sides_have(
+    name, before, after, outcome, said
+):
+    def using(amount):
+        return [graded(usage=Usage(amount, 0) if "token" in name else Usage(cost=amount))]
+
+    head = suite(using(after), using(1000), **{name: 0.2})
+    concluded = gate(head, base=record(suite(using(before))))
+    [found] = concluded.suites[0].requirements
+    assert (concluded.verdict, found.name, said in found.feedback) == (outcome, name, True)

@@ -1,5 +1,6 @@
 """Results as the runner hands them to the gate, written as letters: `p`, `f` and `u`."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from fairgate.gate import conclude, next_trials, to_record
@@ -15,7 +16,7 @@ from fairgate.model.results import (
     Trial,
     deciding_assertion,
 )
-from fairgate.model.run import Run
+from fairgate.model.run import Replay, Run
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 OUTCOMES = {"p": "pass", "f": "fail", "u": "ungraded"}
@@ -63,8 +64,23 @@ def checks(strict=(), run=None, **letters):
     return graded(*results, **run or {})
 
 
+def taped(trials):
+    """Trials whose model replies were all recorded on the tape that `replayed` plays."""
+    return [replace(_made(each), tape="tape") for each in trials]
+
+
+def replayed(ending, recorded, whole=True, *, tape="tape", differences=()):
+    """A trial that was offered a tape, whose own trial ended as `recorded`."""
+    made, replay = _made(ending), Replay(whole, OUTCOMES[recorded], differences)
+    return replace(made, run=replace(made.run, replay=replay), tape=tape if whole else "new")
+
+
+def _made(answer):
+    return trial(answer) if isinstance(answer, str) else answer
+
+
 def case(id, trials, *, fingerprint=None, session=None):
-    trials = [trial(each) if isinstance(each, str) else each for each in trials]
+    trials = [_made(each) for each in trials]
     return CaseResult(id, fingerprint or f"input of {id}", trials, session=session)
 
 
@@ -93,18 +109,14 @@ def play(*suites, base, agent, control=None, on_tape=None, accepted=(), **fields
     `agent(case)` gives a case's next trial, and `control(case)` the base commit's. `on_tape(case)`
     gives the base's trial on the tape, beside which the pull request repeats its first.
     """
-
-    def made(answer):
-        return trial(answer) if isinstance(answer, str) else answer
-
     options = {"job": fields.get("job", "run"), "accepted": accepted, "today": NOW.date()}
     while asked := next_trials(suites, base, fields.get("false_alarm", 0.01), **options):
         for position, index, kind in asked:
             chosen = suites[position].cases[index]
             if kind == "trial":
-                chosen.trials.append(made(agent(chosen)))
+                chosen.trials.append(_made(agent(chosen)))
             elif kind == "pair":
-                chosen.pairs = [*chosen.pairs, Pair(made(control(chosen)), made(agent(chosen)))]
+                chosen.pairs = [*chosen.pairs, Pair(_made(control(chosen)), _made(agent(chosen)))]
             else:
                 chosen.pairs = [*chosen.pairs, Pair(on_tape(chosen), chosen.trials[0])]
     return gate(*suites, base=base, accepted=accepted, **fields)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from math import sqrt
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from fairgate.gate.aligning import (
@@ -23,8 +24,7 @@ from fairgate.gate.aligning import (
     raised,
 )
 from fairgate.gate.budget import TRIES, Kind, RunBudget, most_pairs
-from fairgate.gate.measures import tabulate
-from fairgate.gate.statistics import Table, drop_chance, rate_change, tally, winnings
+from fairgate.gate.statistics import Table, drop_chance, tally, winnings
 from fairgate.model.errors import Fault
 from fairgate.model.results import COMPLETED, Outcome, Pair, Trial
 from fairgate.model.values import as_text
@@ -73,6 +73,7 @@ class Score(NamedTuple):
         return more
 
 
+NO_PAIRS = Score()
 _KINDS = {("pass", "fail"): 0, ("fail", "pass"): 1, ("pass", "pass"): 2, ("fail", "fail"): 3}
 
 
@@ -84,6 +85,8 @@ def score(pairs: Iterable[Pair], outcome: Callable[[Trial], Outcome]) -> Score:
 
 
 def score_by(pairs: Iterable[Pair], fingerprints: Collection[str] | None = None) -> Score:
+    if fingerprints is None:
+        return score(pairs, attrgetter("outcome"))
     return score(pairs, lambda trial: outcome_by(trial, fingerprints))
 
 
@@ -326,54 +329,65 @@ def _answered_before(each: Faulted) -> bool:
 DropResult = Literal["dropped", "open", "cleared", "outage", "max_runs"]
 
 
+def drop_scores(cases: Sequence[AlignedCase]) -> list[Score]:
+    return [score_by(live_pairs(each)) if each.pairs else NO_PAIRS for each in cases]
+
+
 def settle_drop(
-    cases: Sequence[AlignedCase], depth: int, risk: float, budget: RunBudget | None
+    cases: Sequence[AlignedCase],
+    scores: Sequence[Score],
+    fall: float,
+    risk: float,
+    budget: RunBudget | None,
 ) -> DropResult:
-    """Whether the pull request is worse than the base, where the baseline suggests it."""
-    scores = [score_by(live_pairs(each)) if each.pairs else None for each in cases]
-    seen = total(filter(None, scores))
+    """Whether the pull request is worse than the base, where it is `fall` below the baseline."""
+    seen = total(scores)
     if winnings(seen.base_only, seen.head_only, DROPPED) * risk >= 1:
         return "dropped"
-    change = rate_change(tabulate(cases, depth))
-    kept = min(change.head / change.base, 0.99) if change and change.base else 0.99
-    due = (1 - kept) * sum(
-        own.pairs * _base_rate(each, own) for each, own in zip(cases, scores, strict=True) if own
-    )
+    # Each case's pass rate on the base, and its part of the fall: a change costs the unsteady
+    # cases more than their share of the passes.
+    rates = [
+        (each.base.passes + own.base_passes + 0.3) / (each.base.trials + own.pairs + 0.6)
+        for each, own in zip(cases, scores, strict=True)
+    ]
+    before = [(each.base.passes + 0.3) / (each.base.trials + 0.6) for each in cases]
+    scale = max(fall, 0.01) * len(cases) / sum([rate * (1 - KAPPA * rate) for rate in before])
+    losses = [min(scale * (1 - KAPPA * rate), 1) * rate for rate in rates]
+    due = sum([own.pairs * loss for own, loss in zip(scores, losses, strict=True)])
     lead, noise = seen.base_only - seen.head_only, sqrt(seen.base_only + seen.head_only + 2)
     if lead + FUTILE_Z * noise < FUTILE_SHARE * due or seen.pairs >= most_pairs(len(cases)):
         return "cleared"
-    usable = [
-        (each, own or Score())
-        for each, own in zip(cases, scores, strict=True)
-        if not each.stopped and not (own and own.ungraded > own.pairs)
+    worths = [
+        (_worth(each, own, rate, loss), -index)
+        for index, (each, own, rate, loss) in enumerate(
+            zip(cases, scores, rates, losses, strict=True)
+        )
+        if not each.stopped and (not own.ungraded or own.ungraded <= own.pairs)
     ]
-    if not usable or seen.ungraded >= _BATCH + seen.pairs:
+    if not worths or seen.ungraded >= BATCH + seen.pairs:
         return "outage"
     if not budget:
         return "open"
-    size = _BATCH + seen.pairs // 6
-    best = nlargest(size, [(_worth(each, own, kept), -i) for i, (each, own) in enumerate(usable)])
+    size = BATCH + seen.pairs // 4
     # A case may run several times in one batch, but each repeat counts for less.
-    repeats = [(worth * REPEAT**repeat, i) for worth, i in best for repeat in range(size)]
+    best = nlargest(size, worths)
+    repeats = [
+        (worth * REPEAT**repeat, i) for worth, i in best for repeat in range(size // len(best) + 3)
+    ]
     chosen = Counter(-i for _, i in nlargest(size, repeats))
-    asked = [budget.ask(usable[i][0], "pair", times) for i, times in chosen.items()]
+    asked = [budget.ask(cases[i], "pair", times) for i, times in chosen.items()]
     return "open" if any(asked) else "max_runs"
 
 
-_BATCH = 8
-FUTILE_Z, FUTILE_SHARE, REPEAT, TRUST = 2.0, 0.6, 0.6, 8
+BATCH = 10
+FUTILE_Z, FUTILE_SHARE, REPEAT, TRUST, KAPPA = 2.3, 0.6, 0.6, 8, 0.6
 
 
-def _base_rate(each: AlignedCase, own: Score) -> float:
-    return (each.base.passes + own.base_passes + 0.3) / (each.base.trials + own.pairs + 0.6)
-
-
-def _worth(each: AlignedCase, own: Score, kept: float) -> float:
-    """What a pair of this case is expected to add to the bet. Until its own runs say otherwise,
-    a case is taken to share the suite's fall."""
-    base, here = _base_rate(each, own), tally(each.shared)
-    head = (here.passes + own.head_passes + TRUST * kept * base) / (here.trials + own.pairs + TRUST)
-    return (base - head) * abs(base - head) / (base * (1 - head) + head * (1 - base))
+def _worth(each: AlignedCase, own: Score, base: float, loss: float) -> float:
+    """What a pair of this case is expected to add to the bet. Its own runs correct `loss`."""
+    passes, trials = tally(each.shared)
+    head = (passes + own.head_passes + TRUST * (base - loss)) / (trials + own.pairs + TRUST)
+    return max(base - head, 0.001) ** 2 / (base * (1 - head) + head * (1 - base))
 
 
 def base_fell_too(cases: Sequence[AlignedCase]) -> bool:

@@ -282,13 +282,18 @@ def _settle_drop(
     ]
     cases = [case for sample in samples for case in sample]
     red = any(each.is_red for each in decisions)
-    result = control.settle_drop(
-        cases, max(each.depth for each in suspected), level, None if red else budget
+    of_cases = [control.drop_scores(sample) for sample in samples]
+    change = rate_change(tabulate(cases, max(each.depth for each in suspected)))
+    fall, flat = (
+        change.base - change.head if change else 0,
+        [one for own in of_cases for one in own],
     )
-    scores = [
-        control.total(control.score_by(control.live_pairs(case)) for case in sample if case.pairs)
-        for sample in samples
-    ]
+    result = (
+        control.settle_drop(cases, flat, fall, level, None if red else budget)
+        if cases
+        else "cleared"
+    )
+    scores = [control.total(own) for own in of_cases]
     for each, score in zip(suspected, scores, strict=True):
         each.score = score
     if result == "open" and not red:

@@ -171,16 +171,14 @@ def _record_case(
             break
     replayed = again.replayed or inherited.replayed
     if earlier[0] and not earlier[0].carried_from and _adds_to_window(again, suite):
-        return _in_window(own, earlier[0], replayed, window_size(suite.rules), earlier[0].inherited)
+        return _in_window(own, earlier[0], replayed, suite.rules, earlier[0].inherited)
     if earlier[1] and _adds_to_window(inherited, suite):
-        return _in_window(
-            own, earlier[1], replayed, window_size(suite.rules), len(earlier[1].trials)
-        )
+        return _in_window(own, earlier[1], replayed, suite.rules, len(earlier[1].trials))
     return own
 
 
 def _in_window(
-    own: RecordedCase, old: RecordedCase, replayed: bool, size: int, inherited: int
+    own: RecordedCase, old: RecordedCase, replayed: bool, rules: Rules, inherited: int
 ) -> RecordedCase:
     """The last graded trials of both. A replayed trial is one of the old ones already."""
     graded = [
@@ -189,7 +187,11 @@ def _in_window(
         for index, outcome in enumerate(case.trials)
         if outcome != "ungraded" and not (replayed and case is own and index == 0)
     ]
-    kept = graded[-size:]
+    # Trials that were run because of how the first ended are no fair sample, unless they are many.
+    planned = max(rules.trials, window_size(rules) - tally(old.trials).trials)
+    if len(own.trials) < window_size(rules):
+        graded = graded[: tally(old.trials).trials + planned]
+    kept = graded[-window_size(rules) :]
 
     def merged(row: RecordedAssertion) -> RecordedAssertion:
         rows = {

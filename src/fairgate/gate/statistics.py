@@ -191,7 +191,7 @@ def rate_change(tables: Tables) -> RateChange | None:
             step = max(step, 1 / base_trials + 1 / trials)
     # Passes come whole. Without the half step, one stray failure would pass for a sure fall.
     change, margin = (head - base) / total, (1.96 * sqrt(variance) + step / 2) / total
-    low, high = max(-1.0, change - margin), min(1.0, change + margin)
+    low, high = max(-base / total, change - margin), min(1 - base / total, change + margin)
     return RateChange(base / total, head / total, low, high, total)
 
 

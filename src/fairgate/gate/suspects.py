@@ -141,13 +141,16 @@ def find_suspects(
         known = tape.failed if tape and tape.outcome == "fail" else ()
         if worse := failed_assertions(each.trials[0]).difference(known):
             yield Suspect(each, worse, each.base, source="tape")
-    if not (failing := [trial for trial in each.live if trial.outcome == "fail"]):
+    outcomes = outcomes_of(each.live)
+    if "pass" in outcomes or "fail" not in outcomes:
         return
     base = each.base if suite.usable else NO_TRIALS
     whole = base.reliable and tally(each.shared).never_passed
     streak = streak_needed(base, risk.per_case) if whole else None
     alone = []
-    for fingerprint in sorted(failed_assertions(failing[0])) if control or not whole else ():
+    for fingerprint in (
+        sorted(failed_assertions(each.live[outcomes.index("fail")])) if control or not whole else ()
+    ):
         before = assertion_before(each.recorded, fingerprint) if suite.usable else NO_TRIALS
         if before.reliable or (control and not before.trials):
             here = tuple([outcome_by(trial, [fingerprint]) for trial in each.live])
@@ -160,7 +163,7 @@ def find_suspects(
     yield from alone
     if whole and not any(one.base.trials and one.here == each.shared for one in alone):
         yield Suspect(each, None, base, each.shared, streak)
-    added = each.added if suite.usable else outcomes_of(each.live)
+    added = each.added if suite.usable else outcomes
     if tally(added).never_passed and all(one.base.trials for one in alone):
         yield Suspect(each, None, NO_TRIALS, added)
 
