@@ -369,12 +369,12 @@ def report(profile: Profile, options: argparse.Namespace, pool: ProcessPoolExecu
     scenarios = [
         each for each in SCENARIOS if any(part in each.name for part in options.scenario or [""])
     ]
-    counts = [max(1, round((2000 if each.innocent else 1000) * share)) for each in scenarios]
+    counts = [max(1, round((1000 if each.innocent else 500) * share)) for each in scenarios]
     rows = [
         pool.submit(simulate, profile, *each, len(columns))
         for each in zip(scenarios, counts, strict=True)
     ]
-    times = max(1, round(10 * share))
+    times = max(1, round(8 * share))
     spans = (
         {}
         if options.scenario

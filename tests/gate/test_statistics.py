@@ -7,7 +7,8 @@ from math import comb, log
 import pytest
 
 from fairgate.gate.budget import Risk
-from fairgate.gate.control import BROKEN, DROPPED
+from fairgate.gate.control import BROKEN
+from fairgate.gate.drops import DROPPED
 from fairgate.gate.statistics import (
     Table,
     Tally,

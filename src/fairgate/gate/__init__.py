@@ -3,8 +3,8 @@
 from fairgate.gate.accepting import to_accept
 from fairgate.gate.aligning import compare, is_unchanged
 from fairgate.gate.budget import PlannedRuns, Request, planned_runs
+from fairgate.gate.measures import paid_for
 from fairgate.gate.recording import instability, to_record, why_not_recordable
-from fairgate.gate.spending import paid_for
 from fairgate.gate.verdict import conclude, next_trials
 
 __all__ = [

@@ -8,10 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from heapq import nlargest
-from math import sqrt
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fairgate.gate.aligning import (
     AlignedCase,
@@ -23,15 +21,14 @@ from fairgate.gate.aligning import (
     outcome_by,
     raised,
 )
-from fairgate.gate.budget import TRIES, Kind, RunBudget, most_pairs
-from fairgate.gate.statistics import Table, drop_chance, tally, winnings
+from fairgate.gate.budget import TRIES, Kind, RunBudget
+from fairgate.gate.statistics import winnings
 from fairgate.model.errors import Fault
 from fairgate.model.results import COMPLETED, Outcome, Pair, Trial
 from fairgate.model.values import as_text
 
 # What a bet expects affects how soon it is won, and never its false alarms.
 BROKEN = {1.0: 0.75, 0.85: 0.25}
-DROPPED = {0.95: 0.3, 0.85: 0.3, 0.75: 0.25, 0.65: 0.15}
 
 PATIENCE = 6
 """How often the base must fail a case that it used to pass, before that is put down to it."""
@@ -73,7 +70,6 @@ class Score(NamedTuple):
         return more
 
 
-NO_PAIRS = Score()
 _KINDS = {("pass", "fail"): 0, ("fail", "pass"): 1, ("pass", "pass"): 2, ("fail", "fail"): 3}
 
 
@@ -281,8 +277,8 @@ class Faulted:
         return 2 * others <= self.score.base_only and not self.score.is_outage
 
 
-def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget | None) -> bool:
-    """Mark the cases to blame, or ask for pairs. Returns whether any is blamed.
+def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget) -> None:
+    """Mark the cases to blame, or ask for pairs.
 
     All the faults make one bet, so that a hang in many cases costs a few timeouts side by side.
     """
@@ -299,16 +295,12 @@ def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget | N
                 each.blamed = each.holds and (each.score.base_only > 0 or _answered_before(each))
         elif open_ and not seen.is_outage and (seen.base_only or seen.neither < _FAULTS_TRIED):
             queues.append((seen, open_))
-    for seen, open_ in queues if budget else ():
+    for seen, open_ in queues:
         # One pair comes first, since most faults are on both sides or on neither.
         times = -(-needed // len(queues)) if seen.base_only else min(seen.pairs + 1, len(open_))
-        open_.sort(key=lambda each: (not each.score.base_only, not _answered_before(each)))
-        if seen.base_only:
-            open_.sort(key=lambda each: (not _answered_before(each), each.score.pairs))
+        open_.sort(key=lambda each: (not _answered_before(each), each.score.pairs))
         for index, count in Counter(step % len(open_) for step in range(max(times, 1))).items():
-            assert budget
             budget.ask(open_[index].case, "pair", count)
-    return any(each.blamed for each in faulted)
 
 
 def _leads(group: Sequence[Faulted]) -> list[Faulted]:
@@ -324,79 +316,6 @@ def _leads(group: Sequence[Faulted]) -> list[Faulted]:
 def _answered_before(each: Faulted) -> bool:
     recorded = each.case.recorded
     return not recorded or recorded.cause != each.fault.cause
-
-
-DropResult = Literal["dropped", "open", "cleared", "outage", "max_runs"]
-
-
-def drop_scores(cases: Sequence[AlignedCase]) -> list[Score]:
-    return [score_by(live_pairs(each)) if each.pairs else NO_PAIRS for each in cases]
-
-
-def settle_drop(
-    cases: Sequence[AlignedCase],
-    scores: Sequence[Score],
-    fall: float,
-    risk: float,
-    budget: RunBudget | None,
-) -> DropResult:
-    """Whether the pull request is worse than the base, where it is `fall` below the baseline."""
-    seen = total(scores)
-    if winnings(seen.base_only, seen.head_only, DROPPED) * risk >= 1:
-        return "dropped"
-    # Each case's pass rate on the base, and its part of the fall: a change costs the unsteady
-    # cases more than their share of the passes.
-    rates = [
-        (each.base.passes + own.base_passes + 0.3) / (each.base.trials + own.pairs + 0.6)
-        for each, own in zip(cases, scores, strict=True)
-    ]
-    before = [(each.base.passes + 0.3) / (each.base.trials + 0.6) for each in cases]
-    scale = max(fall, 0.01) * len(cases) / sum([rate * (1 - KAPPA * rate) for rate in before])
-    losses = [min(scale * (1 - KAPPA * rate), 1) * rate for rate in rates]
-    due = sum([own.pairs * loss for own, loss in zip(scores, losses, strict=True)])
-    lead, noise = seen.base_only - seen.head_only, sqrt(seen.base_only + seen.head_only + 2)
-    if lead + FUTILE_Z * noise < FUTILE_SHARE * due or seen.pairs >= most_pairs(len(cases)):
-        return "cleared"
-    worths = [
-        (_worth(each, own, rate, loss), -index)
-        for index, (each, own, rate, loss) in enumerate(
-            zip(cases, scores, rates, losses, strict=True)
-        )
-        if not each.stopped and (not own.ungraded or own.ungraded <= own.pairs)
-    ]
-    if not worths or seen.ungraded >= BATCH + seen.pairs:
-        return "outage"
-    if not budget:
-        return "open"
-    size = BATCH + seen.pairs // 4
-    # A case may run several times in one batch, but each repeat counts for less.
-    best = nlargest(size, worths)
-    repeats = [
-        (worth * REPEAT**repeat, i) for worth, i in best for repeat in range(size // len(best) + 3)
-    ]
-    chosen = Counter(-i for _, i in nlargest(size, repeats))
-    asked = [budget.ask(cases[i], "pair", times) for i, times in chosen.items()]
-    return "open" if any(asked) else "max_runs"
-
-
-BATCH = 10
-FUTILE_Z, FUTILE_SHARE, REPEAT, TRUST, KAPPA = 2.3, 0.6, 0.6, 8, 0.6
-
-
-def _worth(each: AlignedCase, own: Score, base: float, loss: float) -> float:
-    """What a pair of this case is expected to add to the bet. Its own runs correct `loss`."""
-    passes, trials = tally(each.shared)
-    head = (passes + own.head_passes + TRUST * (base - loss)) / (trials + own.pairs + TRUST)
-    return max(base - head, 0.001) ** 2 / (base * (1 - head) + head * (1 - base))
-
-
-def base_fell_too(cases: Sequence[AlignedCase]) -> bool:
-    """Whether the base now does worse than its baseline, beyond noise."""
-    tables: Counter[Table] = Counter()
-    for each in cases:
-        if each.pairs and not each.edited and (own := score_by(live_pairs(each))).pairs:
-            tables[Table(*each.base, own.base_passes, own.pairs)] += 1
-    return drop_chance(tables) <= 0.01
 
 
 def _mostly_fails_alike(cases: Sequence[AlignedCase]) -> bool:

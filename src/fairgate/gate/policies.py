@@ -4,18 +4,18 @@
 docs/policies.md derives the boundaries.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from fairgate.gate import control
+from fairgate.gate import control, drops
 from fairgate.gate.accepting import accepted_rate, with_accepted
 from fairgate.gate.aligning import AlignedCase, AlignedSuite, outcome_of, outcomes_of
-from fairgate.gate.budget import ROUNDS, TRIES, Request, Risk, RunBudget, keeps_window
+from fairgate.gate.budget import Request, Risk, RunBudget, keeps_window
 from fairgate.gate.control import Faulted, Score, Standing
+from fairgate.gate.drops import DropState
 from fairgate.gate.measures import check_requirements, tabulate
-from fairgate.gate.statistics import Table, Tables, drop_chance, rate_change, winnings
+from fairgate.gate.statistics import rate_change, winnings
 from fairgate.gate.suspects import (
     Suspect,
     find_suspects,
@@ -25,30 +25,14 @@ from fairgate.gate.suspects import (
     needs_pairs,
 )
 from fairgate.model.evals import Accepted
-from fairgate.model.report import RateChange, Requirement
+from fairgate.model.report import Requirement
 
 FOLLOWED = 10
 """Once the run fails anyway, suspects are followed up only until this many cases are named."""
-NEGLIGIBLE_DROP = 0.02
-"""Once the interval rules out a drop of this size, no further round is run."""
-SUSPICION = 2
-"""How many times its part of `false_alarm` a look may risk, where pairs have the last word."""
 _PART_OF_A_DROP = 0.2
 """The risk in naming a case, where the run is red for a confirmed drop."""
-
-DropState = Literal[
-    "clear",
-    "dropped",
-    "suspected",
-    "cleared",
-    "environment",
-    "accepted",
-    "open",
-    "outage",
-    "max_runs",
-    "already_failed",
-]
-"""`suspected` waits for pairs, which may have `cleared` it. `open` waits for another round."""
+_SHARES_THE_DROP = 3
+"""The winnings on a suite's own pairs that name it, in a drop of several."""
 
 
 @dataclass(slots=True)
@@ -59,6 +43,8 @@ class Decision:
     standing: Standing
     planned: int | None
     """How many of each case's trials were run whatever happened. Null when all of them were."""
+    live: int
+    """How many of its cases do not just replay."""
     risk: Risk | None = None
     """Null under `strict`, and without a usable baseline: no drop is then looked for."""
     requirements: list[Requirement] = field(default_factory=list)
@@ -95,8 +81,8 @@ def decide(
     decisions = [_begin(suite, suites, recording) for suite in suites]
     varying = [each for each in decisions if each.suite.rules.policy == "regression"]
     compared = [each for each in varying if each.suite.usable and each.suite.cases]
-    cases = sum(_live_cases(each.suite) for each in compared)
-    risk = Risk(false_alarm, cases, len(compared), any(each.standing.runs for each in decisions))
+    any_control = any(each.standing.runs for each in decisions)
+    risk = Risk(false_alarm, _live_cases(compared), len(compared), any_control)
     for each in compared:
         each.risk = risk
     for each in decisions:
@@ -117,9 +103,8 @@ def decide(
         control.settle_faults(faulted, pair_risk, budget)
     # The cheapest way to a verdict comes first: a drop that is plain already, then single cases,
     # and only then more rounds.
-    if _settle_drop(
-        [each for each in compared if each.drop == "suspected"], decisions, pair_risk, budget
-    ):
+    _settle_drop(decisions, risk, pair_risk, budget)
+    if any(each.drop == "suspected" for each in decisions):
         return decisions, budget.requests
     _judge_suspects([each for each in decisions if each.drop == "dropped"], _PART_OF_A_DROP)
     if any(each.is_red for each in decisions):
@@ -127,7 +112,7 @@ def decide(
     _ask_for_suspects(decisions, budget)
     for each in () if budget.requests else compared:
         if each.drop == "open":
-            behind = [case for case in each.sample if _joins_round(case, each.depth + 1)]
+            behind = drops.behind(each.sample, each.depth + 1)
             each.drop = "open" if budget.ask_round(behind) else "max_runs"
     return decisions, budget.requests
 
@@ -138,11 +123,12 @@ def _begin(suite: AlignedSuite, suites: Sequence[AlignedSuite], recording: bool)
     standing = (
         Standing(False, False, given.reason) if recording else control.standing_of(suite, suites)
     )
-    return Decision(suite, standing, None if all_planned else rules.trials)
+    live = sum([1 for each in suite.cases if each.live or each.replay == "worse"])
+    return Decision(suite, standing, None if all_planned else rules.trials, live)
 
 
-def _live_cases(suite: AlignedSuite) -> int:
-    return sum([1 for each in suite.cases if each.live or each.replay == "worse"])
+def _live_cases(decisions: Iterable[Decision]) -> int:
+    return sum(each.live for each in decisions)
 
 
 def _find_suspects(decision: Decision, risk: Risk) -> None:
@@ -154,7 +140,7 @@ def _find_suspects(decision: Decision, risk: Risk) -> None:
                 decision.suspects.append(suspect)
             if not strict and (suite.usable or standing.runs):
                 decision.suspects += find_suspects(each, suite, risk, standing.runs)
-        if (standing.runs or each.pairs) and each.unanswered and (faulted := Faulted.of(each)):
+        if standing.runs and each.unanswered and (faulted := Faulted.of(each)):
             decision.faulted.append(faulted)
 
 
@@ -223,13 +209,16 @@ def _likeliest_first(suspects: Sequence[Suspect]) -> list[Suspect]:
 def _ask_for_suspects(decisions: Sequence[Decision], budget: RunBudget) -> None:
     suspects = [one for each in decisions for one in each.suspects]
     waiting = _likeliest_first(suspects)
-    for one in waiting:
-        own = decisions[one.case.position[0]]
-        kind, _, in_all = one.wanted or ("trial", 0, 0)
-        if kind == "pair" and not budget.affords(one.case, kind, in_all):
-            # With no room for pairs the baseline decides, unless those so far show it to be stale.
-            scores = [other.score for other in own.suspects if other.score]
-            if not own.standing.excuses or all(each.neither <= each.base_only for each in scores):
+    for each in decisions:
+        # With no room for pairs the baseline decides, unless those so far show it to be stale.
+        scores = [one.score for one in each.suspects if one.score]
+        stale = each.standing.excuses and any(score.neither > score.base_only for score in scores)
+        for one in () if stale else each.suspects:
+            if (
+                one.wanted
+                and one.wanted[0] == "pair"
+                and not budget.affords(one.case, "pair", one.wanted[2])
+            ):
                 judge_by_baseline(one)
     # Re-runs clear most suspects, so the base is not checked out until they are done.
     again = [one for one in waiting if one.wanted and one.wanted[0] == "trial"]
@@ -260,69 +249,46 @@ def _ask_for_witnesses(decisions: Sequence[Decision], budget: RunBudget) -> bool
 
 
 def _settle_drop(
-    suspected: Sequence[Decision],
-    decisions: Sequence[Decision],
-    pair_risk: float,
-    budget: RunBudget,
-) -> bool:
-    """One bet covers every suspected suite. Returns whether it asked for more pairs."""
-    if not suspected or not (risk := suspected[0].risk):
-        return False
+    decisions: Sequence[Decision], risk: Risk, pair_risk: float, budget: RunBudget
+) -> None:
+    """One bet covers every suspected suite."""
+    if not (suspected := [each for each in decisions if each.drop == "suspected"]):
+        return
     level = pair_risk
     if all(each.standing.excuses for each in suspected):
-        excusing = [each for each in decisions if each.risk and each.standing.excuses]
-        level = risk.for_drop(sum(_live_cases(each.suite) for each in excusing))
-    # A single broken case is no drop of its suite.
+        level = risk.for_drop(
+            _live_cases(each for each in decisions if each.risk and each.standing.excuses)
+        )
     broken = {
         one.case.position for each in suspected for one in each.suspects if one.state == "broken"
     }
-    left_out = broken if len(broken) == 1 else ()
-    samples = [
-        [case for case in each.sample if case.position not in left_out] for each in suspected
-    ]
-    cases = [case for sample in samples for case in sample]
-    red = any(each.is_red for each in decisions)
-    of_cases = [control.drop_scores(sample) for sample in samples]
-    change = rate_change(tabulate(cases, max(each.depth for each in suspected)))
-    fall, flat = (
-        change.base - change.head if change else 0,
-        [one for own in of_cases for one in own],
-    )
-    result = (
-        control.settle_drop(cases, flat, fall, level, None if red else budget)
-        if cases
-        else "cleared"
-    )
-    scores = [control.total(own) for own in of_cases]
-    for each, score in zip(suspected, scores, strict=True):
-        each.score = score
-    if result == "open" and not red:
-        return True
-    if result == "dropped":
-        won = [winnings(score.base_only, score.head_only, control.DROPPED) for score in scores]
-        for each, own in zip(suspected, won, strict=True):
-            each.drop = "dropped" if own >= min(max(won), TRIES) else "cleared"
-        return False
-    if result != "cleared":
-        for each in suspected:
-            each.drop = "already_failed" if result == "open" else result
-        if result != "open" and not control.base_fell_too(cases):
-            # The control could not finish, and has excused nothing.
-            retried = [replace(each, sample=_independent(each.suite.cases)) for each in suspected]
-            _look(retried, risk)
-            for each, other in zip(suspected, retried, strict=True):
-                each.drop = "dropped" if other.drop == "dropped" else each.drop
-        return False
-    excusing = [each for each in suspected if each.standing.excuses]
-    if not red and _ask_for_witnesses(excusing, budget):
-        return True
-    fell = control.base_fell_too(cases)
     for each in suspected:
-        each.drop = "cleared"
-        if fell and each.standing.excuses and not each.standing.wanted:
-            each.drop = "environment"
-            each.requirements = [_in_environment(one, each) for one in each.requirements]
-    return False
+        if len(broken) == 1:  # A single broken case is no drop of its suite.
+            each.sample = [case for case in each.sample if case.position not in broken]
+        each.score = drops.pair_score(each.sample)
+    cases = [case for each in suspected for case in each.sample]
+    depth, red = max(each.depth for each in suspected), any(each.is_red for each in decisions)
+    state = drops.look_at_pairs(cases, depth, level, None if red else budget)
+    excusing = [each for each in suspected if each.standing.excuses]
+    if state == "cleared" and not red and _ask_for_witnesses(excusing, budget):
+        state = "suspected"
+    for each in suspected:
+        each.drop = state
+    if state == "dropped":
+        won = [winnings(*(each.score or Score())[:2], drops.DROPPED) for each in suspected]
+        for each, own in zip(suspected, won, strict=True):
+            each.drop = "dropped" if own >= min(max(won), _SHARES_THE_DROP) else "cleared"
+    elif state == "cleared" and drops.base_fell_too(cases):
+        for each in excusing:
+            if not each.standing.wanted:
+                each.drop = "environment"
+                each.requirements = [_in_environment(one, each) for one in each.requirements]
+    elif state in ("outage", "max_runs") and not drops.base_fell_too(cases):
+        # The control could not finish and has excused nothing, so the baseline decides.
+        again = [replace(each, sample=drops.independent(each.suite.cases)) for each in suspected]
+        _look(again, risk, "decide")
+        for each, other in zip(suspected, again, strict=True):
+            each.drop = "dropped" if other.drop == "dropped" else state
 
 
 def _in_environment(requirement: Requirement, decision: Decision) -> Requirement:
@@ -341,52 +307,42 @@ def _look_for_drops(decisions: Sequence[Decision], risk: Risk, recording: bool) 
     """Where a control can excuse, the baseline raises a suspicion. Elsewhere it decides."""
     deciding = [each for each in decisions if not each.standing.excuses]
     for each in deciding:
-        each.sample = _independent(each.suite.cases)
-    _look(deciding, risk, recording=recording)
+        each.sample = drops.independent(each.suite.cases)
+    _look(deciding, risk, "record" if recording else "decide")
     suspecting = [
         each
         for each in decisions
         if each.standing.excuses or (each.drop == "clear" and _edits_may_hide_a_drop(each))
     ]
     for each in suspecting:
-        cleared = {
-            one.case.position
-            for one in each.suspects
-            if one.state == "clear" and one.score and one.score.head_passes and not one.on_tape
-        }
-        # Their first trials have been answered by pairs, which still count in the bet.
+        # A case that has since passed every pair met a bad spell. Its pairs still count in the bet.
+        recovered = {one.case.position for one in each.suspects if one.recovered}
+        cases = drops.independent([drops.across_edits(case) for case in each.suite.cases])
         each.sample = [
-            replace(case, shared=()) if case.position in cleared else case
-            for case in _independent([_across_edits(case) for case in each.suite.cases])
+            replace(one, shared=()) if one.position in recovered else one for one in cases
         ]
-    _look(suspecting, risk, suspicion=SUSPICION)
+    _look(suspecting, risk, "suspect")
     for each in decisions:
         if each.accepted and each.drop != "clear":
             each.drop = "accepted"
 
 
-def _across_edits(each: AlignedCase) -> AlignedCase:
-    """Unlike trials prove nothing, but they are reason enough to run pairs."""
-    if each.added and each.before.trials:
-        return replace(each, base=each.before, shared=outcomes_of(each.live))
-    return each
-
-
 def _look(
-    decisions: Sequence[Decision], risk: Risk, *, recording: bool = False, suspicion: float = 0
+    decisions: Sequence[Decision], risk: Risk, purpose: Literal["decide", "suspect", "record"]
 ) -> None:
     """At each suite after each whole round of trials, and then at all of them as one."""
 
     def look(group: Sequence[Decision]) -> tuple[DropState, int]:
         cases = [case for each in group for case in each.sample]
-        first = min(each.suite.rules.trials for each in group)
-        level = risk.for_look(sum(_live_cases(each.suite) for each in group))
-        if not recording:
-            return _drop_state(cases, first, level, suspicion)
+        first, level = (
+            min(each.suite.rules.trials for each in group),
+            risk.for_look(_live_cases(group)),
+        )
+        if purpose != "record":
+            return drops.look_at_rounds(cases, first, level, purpose == "suspect")
         deepest = max((len(case.shared) for case in cases), default=first)
         depth = min(each.planned or deepest for each in group)
-        tables = tabulate(cases, depth)
-        return "dropped" if _fall(tables) and drop_chance(tables) <= level else "clear", depth
+        return drops.look_once(cases, depth, level), depth
 
     for each in decisions:
         each.drop, each.depth = look([each])
@@ -396,66 +352,7 @@ def _look(
     if state == "open" and any(each.drop == "suspected" for each in decisions):
         return
     for each in decisions:
-        wanted = state == "open" and _behind(each.sample, depth + 1)
-        fell = state not in ("clear", "open") and _fall(tabulate(each.sample, depth))
+        wanted = state == "open" and drops.behind(each.sample, depth + 1)
+        fell = state not in ("clear", "open") and drops.fall(each.sample, depth)
         if (wanted or fell) and each.drop != "suspected":
             each.drop, each.depth, each.pooled = state, depth, True
-
-
-def _independent(cases: Sequence[AlignedCase]) -> list[AlignedCase]:
-    """Cases of one session tend to fail together, so only its last one counts."""
-    compared = [each for each in cases if each.base.trials and each.shared]
-    sessions = {each.case.session: each for each in compared if each.case.session is not None}
-    return [each for each in compared if each.case.session is None] + list(sessions.values())
-
-
-def _looks(first: int, risk: float) -> dict[int, float]:
-    """Each depth at which a suite is tested, with its part of the risk."""
-    depths = range(first, max(first, ROUNDS) + 1)
-    return {depth: risk * depth**2 / sum(each**2 for each in depths) for depth in depths}
-
-
-def _fall(tables: Tables) -> RateChange | None:
-    """Null unless the pass rate is lower here. The test weighs cases unequally, so by itself it
-    could call a net gain a drop."""
-    change = rate_change(tables)
-    return change if change and change.head < change.base - 1e-9 else None
-
-
-def _drop_state(
-    cases: Sequence[AlignedCase], first: int, risk: float, suspicion: float
-) -> tuple[DropState, int]:
-    """Go through the rounds so far. Gives the state, and the depth of the last whole round."""
-    looks = _looks(first, risk)
-    last = max(looks)
-    for depth, level in looks.items():
-        if depth > first and _behind(cases, depth):
-            return "open", depth - 1
-        tables = tabulate(cases, depth)
-        if not (change := _fall(tables)):
-            return "clear", depth
-        if (chance := drop_chance(tables)) <= (suspicion * risk or level):
-            return "suspected" if suspicion else "dropped", depth
-        if change.low > -NEGLIGIBLE_DROP:
-            return "clear", depth
-        # To earn another round, the evidence must keep pace with the trials spent. Only graded
-        # trials count, so that an outage cannot clear a suite.
-        graded = sum(table.trials * count for table, count in tables.items()) / change.cases
-        if chance > looks[last] ** (graded / last):
-            return "clear", depth
-    return "outage", last
-
-
-def _joins_round(case: AlignedCase, depth: int) -> bool:
-    return 0 < len(case.shared) < depth and not case.stopped and case.shared[-1] != "ungraded"
-
-
-def _behind(cases: Sequence[AlignedCase], depth: int) -> bool:
-    return any(_joins_round(case, depth) for case in cases)
-
-
-def can_show_drop(suite: AlignedSuite, risk: Risk) -> bool:
-    """Whether the suite's test would fire if every trial here failed."""
-    depth, level = _looks(suite.rules.trials, risk.for_look(_live_cases(suite))).popitem()
-    worst = Counter([Table(*each.base, 0, depth) for each in _independent(suite.cases)])
-    return any(each.replayed for each in suite.cases) or drop_chance(worst) <= level

@@ -63,6 +63,13 @@ class Suspect:
         base = self.base if self.base.trials else self.case.before
         return self.score.base_only if self.score else 0, base.passes / (base.trials + 1)
 
+    @property
+    def recovered(self) -> bool:
+        seen = self.score
+        return bool(
+            seen and not self.on_tape and self.base.reliable and seen.head_passes == seen.pairs > 0
+        )
+
     def settle(self, state: State) -> None:
         self.state, self.wanted = state, None
 

@@ -1,68 +1,37 @@
-"""From the policies' decisions to each case's result, each suite's, and the verdict."""
+"""From the policies' decisions to each suite's result, and the verdict."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Literal
 
-from fairgate.gate.accepting import entry_states, in_force, used_entries
+from fairgate.gate.accepting import entry_states, in_force
 from fairgate.gate.aligning import (
-    AlignedCase,
     align,
-    align_case,
-    assertion_before,
-    failed_assertions,
-    outcome_of,
 )
 from fairgate.gate.budget import Request, Risk
-from fairgate.gate.control import Faulted, Score, changed_models, own_fault, total
-from fairgate.gate.measures import case_score, measured, tabulate, total_counts
-from fairgate.gate.policies import Decision, can_show_drop, decide
+from fairgate.gate.drops import can_show_drop
+from fairgate.gate.explaining import case_results, drop_evidence
+from fairgate.gate.measures import measured, paid, replay_counts, tabulate, total_counts
+from fairgate.gate.policies import Decision, decide
 from fairgate.gate.recording import top_ups
-from fairgate.gate.spending import paid, replay_counts
 from fairgate.gate.statistics import (
-    Table,
     Tally,
-    fall_chance,
     mean,
     rate_change,
     streak_needed,
-    tally,
 )
-from fairgate.gate.suspects import State, Suspect
 from fairgate.model.errors import Cause
-from fairgate.model.evals import Accepted, Rules
-from fairgate.model.record import Baseline, Record, RecordedCase
+from fairgate.model.evals import Accepted
+from fairgate.model.record import Baseline, Record
 from fairgate.model.report import (
-    AdvisoryChange,
     BaselineInfo,
-    BaseResult,
-    CaseResult,
-    Change,
     Report,
     Requirement,
-    Settled,
-    SideBySide,
     SuiteResult,
-    Unsettled,
     Verdict,
 )
-from fairgate.model.results import COMPLETED, AssertionResult, Control, Outcome, SuiteTrials, Trial
-from fairgate.model.values import as_text
-
-_BEYOND_NOISE = 0.001
-"""For naming a case as changed where no verdict hangs on it: 8 of 8 against 1 of 8 is enough."""
-_WORST_FIRST: Sequence[State] = (
-    "broken",
-    "environment",
-    "unproven",
-    "max_runs",
-    "outage",
-    "open",
-    "already_failed",
-    "clear",
-)
+from fairgate.model.results import Control, SuiteTrials
 
 
 def next_trials(
@@ -127,19 +96,7 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> SuiteResult:
     suite, standing = decision.suite, decision.standing
     known = [each.base for each in suite.cases if each.base.trials]
-    steady = all(each.trials > 1 and each.passes in (0, each.trials) for each in known)
-    suspects = defaultdict(list)
-    for one in sorted(decision.suspects, key=lambda one: _WORST_FIRST.index(one.state)):
-        suspects[one.case.position].append(one)
-    faults = _fault_evidence(decision.faulted)
-    aligned, cases = list(suite.cases), []
-    for index, each in enumerate(suite.cases):
-        own, fault = suspects.get(each.position, ()), faults.get(each.position)
-        if fault and fault.result == "blamed":
-            each = aligned[index] = _with_faults_failed(each, suite.rules)
-        case = _case_result(each, own, decision, has_baseline, recording, steady)
-        cases.append(_with_fault(case, each, fault) if fault else case)
-
+    aligned, cases = case_results(decision, has_baseline, recording)
     depth = decision.planned and (decision.depth if decision.risk else decision.planned)
     result = measured(replace(suite, cases=aligned), cases, decision.planned, depth)
     blocked = any(case.blocking for case in cases)
@@ -166,330 +123,11 @@ def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> Su
         requirements=requirements,
         caveats=caveats,
         lower_unconfirmed=lower,
-        side_by_side=_drop_evidence(decision),
+        side_by_side=drop_evidence(decision),
         control=suite.suite.control
         if recording
         else Control(standing.runs, standing.excuses, standing.reason),
     )
-
-
-def _case_result(
-    each: AlignedCase,
-    suspects: Sequence[Suspect],
-    decision: Decision,
-    has_baseline: bool,
-    recording: bool,
-    steady: bool,
-) -> CaseResult:
-    """`suspects` are the case's, worst first. `steady`: no case of the suite varied on the base."""
-    case, recorded, rules = each.case, each.recorded, decision.suite.rules
-    change = _plain_change(each) if has_baseline else None
-    blocked_by: set[str] = set()
-    unsettled: Unsettled | None = None
-    state: State = "clear"
-    if each.failed and each.outcome == "fail":
-        state = next((one.state for one in suspects if one.source != "strict"), "clear")
-        state = _state_at_merge(each, state) if recording and decision.risk else state
-        blocked_by, regressed = _blocked_by(each, suspects, state, decision, change)
-        if regressed:
-            change = "regressed"
-        elif not blocked_by and rules.policy == "regression":
-            unsettled = _why_unsettled(each, state) if decision.risk else "no_baseline"
-    elif each.incomplete and each.outcome == "fail":
-        unsettled = "outage"
-    if decision.risk and not (blocked_by and change == "regressed" and regressed):
-        change = _change_beyond_noise(
-            each, change, steady, bool(unsettled) or state == "already_failed"
-        )
-    evidence = _case_evidence(suspects) if suspects else None
-    cause, message = _why_ungraded(each, evidence) if each.outcome == "ungraded" else (None, None)
-    return CaseResult(
-        case.id,
-        case.fingerprint,
-        case.trials,
-        case.input,
-        case.source,
-        case.session,
-        pairs=case.pairs,
-        outcome=each.outcome,
-        cause=cause,
-        message=message,
-        blocking=bool(blocked_by),
-        change=change,
-        unsettled=unsettled,
-        score=None if each.outcome == "ungraded" else case_score(case.trials),
-        base=_base_result(recorded, case.trials, rules) if recorded else None,
-        advisory_changes=_advisory_changes(recorded, case.trials, rules) if recorded else (),
-        blocked_by=_names(each, blocked_by) if blocked_by else (),
-        side_by_side=evidence,
-        accepted=used_entries(each) if each.accepted else (),
-        replay=each.replay,
-        judge_varies=each.outcome == "fail" and _judge_varies(each),
-    )
-
-
-def _blocked_by(
-    each: AlignedCase,
-    suspects: Sequence[Suspect],
-    state: State,
-    decision: Decision,
-    plain: Change | None,
-) -> tuple[set[str], bool]:
-    """The fingerprints of the failures that block, and whether the base is known to pass one."""
-    failed = {one for trial in each.trials for one in failed_assertions(trial)}
-    # Short of proof by itself, such a case is still what the proven drop is made of.
-    part_of_drop = decision.drop == "dropped" and plain == "regressed" and "pass" not in each.shared
-    if any(one.base.outcome == "fail" or one.head.outcome == "pass" for one in each.pairs):
-        part_of_drop = False
-    found, regressed = set[str](), state == "broken" or part_of_drop
-    for one in suspects:
-        if one.source != "strict":
-            # Whatever else has never passed would block next, so it is named now.
-            if regressed and one.state not in ("clear", "environment", "unproven"):
-                found.update(one.fingerprints or failed)
-        elif one.state in ("broken", "open") and one.fingerprints:
-            found.update(one.fingerprints)
-            passed = any(
-                assertion_before(each.recorded, name).always_passed for name in one.fingerprints
-            )
-            regressed |= bool(decision.risk) and passed
-    return found or (failed if regressed else set()), regressed
-
-
-def _names(each: AlignedCase, fingerprints: Iterable[str]) -> list[str]:
-    wanted = set(fingerprints)
-    results = [one for trial in each.trials for one in trial.assertions]
-    return list({one.name: None for one in results if one.required and one.fingerprint in wanted})
-
-
-def _why_ungraded(
-    each: AlignedCase, evidence: SideBySide | None
-) -> tuple[Cause | None, str | None]:
-    if evidence and evidence.result == "environment":
-        message = "the base commit now fails this too, though its baseline passed"
-        if evidence.models_now:
-            before, now = ", ".join(evidence.models_before), ", ".join(evidence.models_now)
-            message += f"; the model that answers changed from {before} to {now}"
-        return "environment", message
-    trial = next((one for one in each.case.trials if one.outcome == "ungraded"), None)
-    return (trial.cause, trial.message) if trial else (None, None)
-
-
-def _side_by_side(result: Settled, score: Score, cases: Sequence[AlignedCase]) -> SideBySide:
-    before, now = changed_models(cases) if result == "environment" else ((), ())
-    counts = score.pairs, score.base_passes, score.head_passes
-    return SideBySide(result, *counts, models_before=before, models_now=now)
-
-
-def _case_evidence(suspects: Sequence[Suspect]) -> SideBySide | None:
-    for one in suspects:
-        if one.score and (one.score.pairs or one.state == "environment"):
-            result: Settled = "unsettled"
-            if one.state == "environment":
-                result = "environment"
-            elif one.state == "broken" and one.score.base_only > one.score.neither / 4:
-                result = "blamed"
-            elif one.score.neither and not one.score.head_passes and one.state != "open":
-                result = "both_fail"
-            elif one.state == "clear":
-                result = "cleared"
-            evidence = _side_by_side(result, one.score, [one.case])
-            return replace(
-                evidence, assertions=_names(one.case, one.fingerprints or ()), on_tape=one.on_tape
-            )
-    return None
-
-
-def _drop_evidence(decision: Decision) -> SideBySide | None:
-    if not decision.score or not decision.score.pairs:
-        return None
-    results: dict[str, Settled] = {
-        "dropped": "blamed",
-        "environment": "environment",
-        "cleared": "cleared",
-    }
-    return _side_by_side(results.get(decision.drop, "unsettled"), decision.score, decision.sample)
-
-
-def _fault_evidence(faulted: Sequence[Faulted]) -> dict[tuple[int, int], SideBySide]:
-    scores = {
-        group: total(each.score for each in faulted if each.group == group)
-        for group in {each.group for each in faulted}
-    }
-    found = {}
-    for each in faulted:
-        score = scores[each.group] if each.holds else each.score
-        result: Settled = "unsettled"
-        if each.blamed:
-            result = "blamed"
-        elif score.pairs > score.base_only:
-            result = "cleared" if score.head_passes else "both_fail"
-        if score.pairs:
-            names = _names(each.case, [each.fingerprint]) or [COMPLETED]
-            evidence = _side_by_side(result, score, ())
-            found[each.case.position] = replace(evidence, assertions=names, fault=each.fault)
-    return found
-
-
-def _with_faults_failed(each: AlignedCase, rules: Rules) -> AlignedCase:
-    """No infrastructure did that, so each such trial has failed a required assertion."""
-
-    def failed(trial: Trial) -> Trial:
-        if not (found := own_fault(trial)):
-            return trial
-        fault, fingerprint = found
-        results = [
-            replace(one, outcome="fail", score=0.0, cause=None)
-            if one.fingerprint == fingerprint
-            else one
-            for one in trial.assertions
-        ]
-        if fingerprint == COMPLETED:
-            results = [AssertionResult(COMPLETED, True, "fail", 0.0, fault.message, COMPLETED)]
-        return replace(trial, outcome="fail", assertions=results, fault=None)
-
-    case, trials = each.case, list(each.case.trials)
-    if not any(map(own_fault, trials)):
-        trials += [one.head for one in case.pairs if own_fault(one.head)][:1]
-    changed = replace(case, trials=[failed(trial) for trial in trials])
-    return align_case(changed, each.position, each.recorded, rules.policy, each.accepted)
-
-
-def _with_fault(case: CaseResult, each: AlignedCase, evidence: SideBySide) -> CaseResult:
-    if evidence.result != "blamed":
-        return replace(case, side_by_side=case.side_by_side or evidence)
-    names = list(dict.fromkeys([*evidence.assertions, *case.blocked_by]))
-    return replace(
-        case,
-        blocking=True,
-        blocked_by=names,
-        change="regressed",
-        unsettled=None,
-        side_by_side=evidence,
-    )
-
-
-def _judge_varies(each: AlignedCase) -> bool:
-    """Whether only judges failed it, and each time for an answer that they also passed."""
-    trials = [*each.case.trials, *(one.head for one in each.case.pairs)]
-    passed, failed = (
-        [one for one in trials if one.outcome == outcome] for outcome in ("pass", "fail")
-    )
-    results = (one for trial in failed for one in trial.assertions)
-    if not passed or not all(
-        one.judged for one in results if one.required and one.outcome == "fail"
-    ):
-        return False
-
-    def answer(trial: Trial) -> str:
-        return as_text(
-            [trial.run.output, [[one.name, one.arguments] for one in trial.run.tool_calls]]
-        )
-
-    return {*map(answer, failed)} <= {*map(answer, passed)}
-
-
-def _base_result(recorded: RecordedCase, trials: Sequence[Trial], rules: Rules) -> BaseResult:
-    failed: Sequence[str] = ()
-    if rows := [old for old in recorded.assertions if "fail" in old.trials]:
-        names = {each.fingerprint: each.name for trial in trials for each in trial.assertions}
-        failed = [names.get(old.fingerprint, old.name) for old in rows]
-    shown = rules.details == "full"
-    return BaseResult(
-        recorded.id,
-        outcome_of(recorded.trials),
-        *tally(recorded.trials),
-        recorded.cause,
-        recorded.carried_from,
-        failed,
-        recorded.output if shown else None,
-        recorded.tool_calls if shown else None,
-    )
-
-
-def _advisory_changes(
-    recorded: RecordedCase, trials: Sequence[Trial], rules: Rules
-) -> Sequence[AdvisoryChange]:
-    here: dict[tuple[str, str], set[Outcome]] = defaultdict(set)
-    for trial in trials:
-        for each in trial.assertions:
-            if not each.required and each.outcome != "ungraded":
-                here[each.name, each.fingerprint].add(each.outcome)
-    if not here:
-        return ()
-    base = {old.fingerprint: old.trials for old in recorded.assertions}
-    changes = []
-    for (name, fingerprint), after in here.items():
-        before, now = set(base.get(fingerprint, ())) - {"ungraded"}, outcome_of(tuple(after))
-        noise = len(before) > 1 or (rules.policy == "regression" and len(after) > 1)
-        if before and not noise and now not in before:
-            changes.append(AdvisoryChange(name, before.pop(), now))
-    return changes
-
-
-def _plain_change(each: AlignedCase) -> Change | None:
-    """What became of a case, if every trial is taken at face value."""
-    if each.outcome == "ungraded":
-        return None
-    if not each.recorded:
-        return "edited" if each.edited else "new"
-    if not each.base.trials:
-        return None
-    if each.replayed and not each.edited and (not each.live or each.replay == "unchanged"):
-        changes: dict[str | None, Change] = {"better": "fixed", "worse": "regressed"}
-        return changes.get(each.replay, "same")
-    if each.accepted and each.outcome == "fail" and each.before.reliable and not each.edited:
-        return "regressed"
-    if "fail" in each.shared and each.base.always_passed:
-        return "regressed"
-    if each.outcome == "pass" and each.base.never_passed:
-        return "fixed"
-    if each.edited:
-        return "edited"
-    if "fail" in each.added or (each.failed and "fail" not in each.shared and not each.replayed):
-        return None  # What fails here was not graded on both sides.
-    return "flaky" if 0 < each.base.passes < each.base.trials else "same"
-
-
-def _change_beyond_noise(
-    each: AlignedCase, plain: Change | None, steady: bool, unsettled: bool
-) -> Change | None:
-    if plain == "fixed" and (steady or each.replayed or _fell(tally(each.shared), each.base)):
-        return plain
-    if plain in (None, "new", "edited") or each.edited:
-        return "edited" if plain and each.edited else plain
-    if unsettled:
-        return None
-    if (each.replayed and not each.live) or (each.outcome == "fail" and not each.failed):
-        return plain
-    same = not each.failed if each.base.passes else "pass" not in each.shared
-    return "same" if same else "flaky"
-
-
-def _why_unsettled(each: AlignedCase, state: State) -> Unsettled | None:
-    if state == "already_failed":
-        return None
-    if state == "unproven":
-        if each.edited and tally(each.added).never_passed:
-            return "edited"
-        return "no_baseline" if each.recorded else "new"
-    if state == "max_runs":
-        return state
-    unseen = any(trials and not tally(trials).trials for trials in (each.shared, each.added))
-    return "outage" if state != "clear" or each.incomplete or unseen else None
-
-
-def _fell(before: Tally, after: Tally) -> bool:
-    return fall_chance(Table(*before, *after)) <= _BEYOND_NOISE
-
-
-def _state_at_merge(each: AlignedCase, state: State) -> State:
-    """A recording cannot ask for more trials, so it says what the ones in hand show."""
-    if each.shared and _fell(each.base, tally(each.shared)):
-        return "broken"
-    if state in ("open", "already_failed"):
-        return "unproven" if each.base.passes == each.base.trials else "clear"
-    return state
 
 
 def _lower_unconfirmed(decision: Decision, result: SuiteResult, depth: int | None) -> bool:
@@ -544,7 +182,12 @@ def _no_drop(
 def _caveats(decision: Decision, risk: Risk, known: Sequence[Tally]) -> list[str]:
     """What this baseline could not have shown."""
     unwatched = [each for each in known if not streak_needed(each, risk.per_case)]
-    sees_drop = decision.drop == "dropped" or can_show_drop(decision.suite, risk)
+    # What replays is compared exactly, and needs no power.
+    sees_drop = (
+        decision.drop == "dropped"
+        or decision.live < len(decision.suite.cases)
+        or can_show_drop(decision.sample, decision.suite.rules.trials, risk.for_look(decision.live))
+    )
     if decision.standing.runs:
         unwatched = [each for each in unwatched if not each.reliable]
     if not sees_drop and len(unwatched) == len(known):
