@@ -13,7 +13,8 @@ from fairgate import render
 from fairgate.model.errors import Cause, Evidence, Source
 from fairgate.model.evals import EvalChange
 from fairgate.model.results import AssertionResult, Control
-from fairgate.model.run import ToolCall
+from fairgate.model.run import Difference, ToolCall, Usage
+from fairgate.model.report import ReplayCounts
 
 FAILS = check("contains", "it lacks the word")
 
@@ -264,3 +265,16 @@ def test_another_run_is_advised_only_where_it_could_help(evidence):
     text = comment_on(ended("ungraded", "unavailable", evidence=evidence))
     passing = ("service_error", "key_refused", "network", "exit_75", "gateway")
     assert ("the job again" in text) == (evidence in passing)
+
+
+def test_live_calls_with_no_usage_are_not_called_free():
+    trial = replace(ended("pass"), judge_replayed=Usage(500, 20, 0.5))
+    text = comment_on(trial)
+    assert ("Replay saved 0.50 USD" in text, "nothing" in text) == (True, False)
+
+
+def test_the_text_to_ignore_is_in_view_however_long_the_request():
+    texts = (f"{'word ' * 500}{id}" for id in ("req-1", "req-2"))
+    ids = Difference("system", None, *texts, "req-[0-9]")
+    report = replace(SCENARIOS["clean"](), replay=ReplayCounts(partly=1, to_ignore=[ids]))
+    assert re.search(r"req-1` and `.*req-2`\. Add `req-\[0-9]`", render.comment(report))

@@ -4,7 +4,10 @@ import json
 import re
 import shlex
 import subprocess
+from textwrap import dedent
 
+from support.provider import Provider, Said
+from support.repos import Repo
 from support.untrusted import Rendered
 
 REPLAY = """
@@ -79,3 +82,38 @@ def test_the_command_under_a_case_runs_that_case(sandbox):
 
     assert again.outcomes == {odd: "fail"}
     assert again.report["key"] == first.report["key"]
+
+
+ASKS_A_MODEL = """
+    import json, os, urllib.request
+
+    def answer(text):
+        messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": text}]
+        body = json.dumps({"model": "gpt-4o", "messages": messages}).encode()
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+        reply = json.load(urllib.request.urlopen(urllib.request.Request(url, body, key)))
+        return reply["choices"][0]["message"]["content"]
+"""
+
+
+def test_an_edited_prompt_is_named_blamed_and_priced(sandbox):
+    def model(asked):
+        return Said("" if asked.text == "a" and "curt" in json.dumps(asked.body) else "fine")
+
+    sandbox.project(ASKS_A_MODEL, ["a", "b"], agent={"gateway": "openai"})
+    repo = Repo.create(sandbox.path, {})
+    with Provider(model) as provider:
+        assert sandbox.fairgate("record", env=provider.environment).code == 0
+        repo.switch("change", "main")
+        clean = sandbox.fairgate("run", env=provider.environment).comment
+        repo.commit({"agent.py": dedent(ASKS_A_MODEL).replace("kind", "curt")})
+        red = sandbox.fairgate("run", env=provider.environment).comment
+    shown = sandbox.fairgate("show", "--case", "s/a", "--html", "page.html").stdout
+
+    assert len(clean.splitlines()) == 3
+    assert "Replayed 2 of 2 cases whole · Paid: nothing; replay saved" in clean
+    assert red.startswith("### ❌ 1 case fails a required assertion: this pull request broke it")
+    assert "2 went live because of the system prompt" in red
+    assert "Be curt." in shown
+    assert "Be curt." not in red

@@ -70,8 +70,8 @@ _BY_EVIDENCE: dict[Evidence | None, tuple[str, str]] = {
         "Add credit or raise the quota. Until then, another run will end in the same way.",
     ),
     "network": (
-        "a service could not be reached",
-        "Check its address and that it is up, then run the job again.",
+        "a service was unavailable",
+        "It could not be reached. Check its address and that it is up, then run the job again.",
     ),
     "missing_secret": UNGRADED["secret"],
     "out_of_resources": (

@@ -2,7 +2,8 @@
 
 from fairgate.model.run import Difference, Usage
 from fairgate.render import numbers
-from fairgate.render.escaping import Markup
+from fairgate.render.escaping import NAME_LENGTH, Markup
+from fairgate.render.diff import around_difference
 from fairgate.render.numbers import count, out_of, some
 from fairgate.render.summary import Summary
 
@@ -65,9 +66,12 @@ def paid(summary: Summary) -> str:
     spenders = {"agent": paid.agent, "judge": paid.judge, "control": paid.control}
     spent = {name: usage for name, usage in spenders.items() if usage and _amount(usage)}
     saved = _amount(paid.saved)
-    if not (spent or saved):
-        return ""
-    text = ", ".join(f"{name} {_amount(usage)}" for name, usage in spent.items()) or "nothing"
+    replay = summary.report.replay
+    if not spent:
+        # A live call whose usage was not reported was not free.
+        free = replay and not (replay.partly or replay.no_tape)
+        return saved and f"{'Paid: nothing; replay' if free else 'Replay'} saved {saved}"
+    text = ", ".join(f"{name} {_amount(usage)}" for name, usage in spent.items())
     if len(spent) > 1 and all(usage.cost for usage in spent.values()):
         each = ", ".join(f"{name} {numbers.cost(u.cost or 0)}" for name, u in spent.items())
         text = f"{numbers.usd(sum(usage.cost or 0 for usage in spent.values()))} ({each})"
@@ -87,7 +91,8 @@ def patterns_to_ignore(summary: Summary, most: int) -> list[str]:
         return []
 
     def line(each: Difference) -> str:
-        texts = " and ".join(markup.name(text) for text in (each.before, each.after) if text)
+        quoted = around_difference(each.before or "", each.after or "", NAME_LENGTH)
+        texts = " and ".join(markup.name(text) for text in quoted if text)
         where = f"In {request_part(markup, each.part, each.name)}" + (texts and f": {texts}")
         pattern = markup.verbatim(each.ignore or "")
         return f"{where}. Add {pattern} to {markup.name('replay.ignore')}."

@@ -165,7 +165,7 @@ def _text_lines(before: str, after: str) -> Iterator[str]:
 
     def replace(removed: range, added: range) -> Iterator[str]:
         pairs = zip_longest((old[i] for i in removed), (new[i] for i in added), fillvalue="")
-        shown = [_around_difference(*pair, WIDTH) for pair in islice(pairs, _WINDOW)]
+        shown = [around_difference(*pair, WIDTH) for pair in islice(pairs, _WINDOW)]
         yield from _some("-", [pair[0] for pair in shown[: len(removed)]])
         yield from _some("+", [pair[1] for pair in shown[: len(added)]])
 
@@ -179,7 +179,7 @@ def _some(sign: str, lines: Sequence[str], most: int = 5) -> Iterator[str]:
         yield f"{sign} …"
 
 
-def _around_difference(old: str, new: str, width: int) -> tuple[str, str]:
+def around_difference(old: str, new: str, width: int) -> tuple[str, str]:
     """Both texts, cut so that their first difference is in view."""
     shared = _shared_start(old, new)
     if max(len(old), len(new)) > width and shared > width - _LEAD:
@@ -204,7 +204,7 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any,
 def _field_lines(old: Any, new: Any, indent: str = "") -> Iterator[str]:
     for path, left, right in _differences(old, new):
         spelled = ["" if value is MISSING else _json(value) for value in (left, right)]
-        values = _around_difference(spelled[0], spelled[1], _VALUE_WIDTH)
+        values = around_difference(spelled[0], spelled[1], _VALUE_WIDTH)
         label = one_line(shorten(path[::-1], WIDTH // 2)[::-1])
         yield from (
             f"{sign} {indent}{label}: {v}" for sign, v in zip("-+", values, strict=True) if v

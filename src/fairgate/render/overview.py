@@ -114,11 +114,10 @@ def _rates_of(suite: SuiteResult) -> list[str]:
     parts = []
     rate = suite.pass_rate_change
     if rate and rate.low != rate.high and suite.rules.policy == "regression":
+        doubt = ": lower, but not confirmed" if suite.lower_unconfirmed else ""
         parts.append(
             f"{_rate_change(suite, rate)} ({points_between(rate.base, rate.head)} points, "
-            f"95% interval {points(rate.low)} to {points(rate.high)})"
-            + ": lower, but not confirmed"
-            * suite.lower_unconfirmed
+            f"95% interval {points(rate.low)} to {points(rate.high)}){doubt}"
         )
     if (k := max(suite.pass_hat_k, default=1)) > 1:
         ks = sorted({min(suite.pass_hat_k), k})

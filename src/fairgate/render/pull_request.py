@@ -267,10 +267,8 @@ class _Comment:
         if others:
             rest = "case" if len(others) == 1 else counted(len(others), "case")
             label = f"The other {rest}"
-            if (
-                first.blamed_fault
-                and len({view.failures[0].feedback for view in cases if view.failures}) == 1
-            ):
+            errors = {result.feedback for view in cases for result in view.failures}
+            if first.blamed_fault and len(errors) == 1:
                 parts.append(_folded(label, self.summary.names(others, self.most)))
             else:
                 parts.append(self._cases(label, others, spare))

@@ -226,7 +226,7 @@ def _trial(trial: Trial) -> Iterator[Line]:
             yield "quiet", _indented(f"→ {as_text(answer)}", 4)
     if model_calls := run.model_calls:
         yield from _block("Model calls", "\n".join(map(_model_call, model_calls)))
-    if (output := run.output) is not None:
+    if (output := run.output) is not None or (run.ran and not (run.fault or run.error)):
         yield from _block("Output", output)
     if trial.assertions:
         yield from _spaced("strong", "Assertions")
