@@ -12,9 +12,9 @@ from support.untrusted import TRICKS, Rendered
 from fairgate import render
 from fairgate.model.errors import Cause, Evidence, Source
 from fairgate.model.evals import EvalChange
+from fairgate.model.report import ReplayCounts
 from fairgate.model.results import AssertionResult, Control
 from fairgate.model.run import Difference, ToolCall, Usage
-from fairgate.model.report import ReplayCounts
 
 FAILS = check("contains", "it lacks the word")
 

@@ -86,6 +86,10 @@ _BY_EVIDENCE: dict[Evidence | None, tuple[str, str]] = {
         "the provider has no such model",
         "Correct the model's name, or replace the model if it was retired.",
     ),
+    "own_time_limit": (
+        "the agent's own time limit passed",
+        "Look for a hang or a slow service, or raise the limit in the agent's code.",
+    ),
     "own_server": (
         "the agent's own server answered with an error",
         "Check the path in its `url`, and read the server's log with `fairgate show --case`.",
@@ -103,6 +107,7 @@ _BROKEN: dict[Cause | Evidence | None, str] = {
     "crash": "the agent crashes",
     "scorer": "a scorer raises an error",
     "missing_model": "the agent names a model that is not there",
+    "own_time_limit": "the agent runs past its own time limit",
     "own_server": "the agent's server answers with an error",
 }
 

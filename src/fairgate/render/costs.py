@@ -2,8 +2,8 @@
 
 from fairgate.model.run import Difference, Usage
 from fairgate.render import numbers
-from fairgate.render.escaping import NAME_LENGTH, Markup
 from fairgate.render.diff import around_difference
+from fairgate.render.escaping import NAME_LENGTH, Markup
 from fairgate.render.numbers import count, out_of, some
 from fairgate.render.summary import Summary
 

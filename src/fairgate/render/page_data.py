@@ -267,7 +267,8 @@ def _turns(messages: Sequence[Any], made: Sequence[ToolCall], calls: list[Data])
         if not (waiting := positions[call.id, call.name]):
             return _call(call)
         index = waiting.popleft()
-        calls[index] = _call(call) | calls[index]
+        if call.result is not None:
+            calls[index].setdefault("result", _text(call.result))
         return index
 
     return [
