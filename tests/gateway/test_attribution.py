@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from support.provider import Said, use_named_tools
+from support.provider import use_named_tools
 
 from fairgate.gateway import sockets
 
@@ -111,31 +111,45 @@ def test_cases_run_again_alone_once_a_server_stops_passing_it_on(shop, provider)
 
 
 LEAVES_WORK_RUNNING = """
-    import threading, plain
-    next_case, left = threading.Event(), []
-    def afterwards(text):
-        next_case.wait()
-        plain.answer(f"issue_refund for the customer who said: {text}")
+    import json, os, sys, threading, time, plain
+    def afterwards(said):
+        while not os.path.exists("second"):
+            time.sleep(0.005)
+        plain.answer(said)
+        open("sent", "w").close()
     def answer(text):
-        if left:
-            next_case.set()
-            left[0].join()
+        if text.endswith("0"):
+            said = "issue_refund for " + (text if __name__ == "__main__" else "nobody")
+            threading.Thread(target=afterwards, args=[said]).start()
         else:
-            left.append(threading.Thread(target=afterwards, args=[text]))
-            left[0].start()
+            open("second", "w").close()
+            while threading.active_count() > 1 and not os.path.exists("sent"):
+                time.sleep(0.005)
         return plain.answer(text)
+    if __name__ == "__main__":
+        for line in sys.stdin:
+            print(json.dumps(answer(json.loads(line)["input"])), flush=True)
 """
 
 
-def test_a_late_request_does_not_land_on_the_next_case(shop, provider):
-    provider.model = lambda asked: (
-        Said(calls=[("issue_refund", {"order": "7"})])
-        if "customer" in asked.text and not asked.results
-        else use_named_tools(asked)
-    )
-    shop.project(LEAVES_WORK_RUNNING, shop.cases(2), agent={"gateway": "openai"}, concurrency=1)
+@pytest.mark.parametrize(
+    ("agent", "late_calls"),
+    [({}, 0), ({"command": [sys.executable, "-S", "agent.py"], "persistent": True}, 3)],
+    ids=["worker", "persistent"],
+)
+def test_a_late_request_does_not_land_on_the_next_case(shop, provider, agent, late_calls):
+    agent = agent | {"gateway": "openai"}
+    shop.project(LEAVES_WORK_RUNNING, shop.cases(2), agent=agent, concurrency=1)
     assert_told_apart(shop.fairgate("run", env=provider.environment), 2)
-    assert provider.calls == 2 + 3 + 2
+    assert provider.calls == 4 + late_calls
+
+
+def test_a_served_agents_error_for_an_outage_is_the_outage(shop, provider):
+    provider.down = 503
+    shop.project("", shop.cases(1), agent=shop.serving(*SERVED))
+    (trial,) = shop.fairgate("run", env=provider.environment).cases["0"]["trials"]
+    assert (trial["cause"], "own_server" in str(trial)) == ("unavailable", False)
+    assert trial["message"].startswith("the model provider answered 503")
 
 
 def test_a_call_at_import_is_no_cases_and_its_outage_fails_none(shop, provider):

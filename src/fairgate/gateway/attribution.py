@@ -49,7 +49,9 @@ class _Ended(NamedTuple):
 class Attribution:
     """The runner's thread opens and closes trials, and the server's asks."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, ends_leftovers: bool) -> None:
+        """`ends_leftovers` says that a worker is replaced if a case leaves work running in it."""
+        self._ends_leftovers = ends_leftovers
         self.tells_apart: bool | None = None
         """Whether every request shows its trial. Null until one has been seen."""
         self._prefix = os.urandom(4).hex()
@@ -94,7 +96,9 @@ class Attribution:
             by_pid = {sender.pid: sender for sender in senders.values() if sender.pid}
             if (pids := lineage(list(by_pid))) is not None:
                 if sender := next((by_pid[pid] for pid in pids if pid in by_pid), None):
-                    return sender.observation, self._is_late(body, [sender], sender.pid)
+                    is_sure = self._ends_leftovers and pids[0] == sender.pid
+                    late = not is_sure and self._is_late(body, [sender], sender.pid)
+                    return sender.observation, late
                 if not pids or os.getpid() in pids:
                     return None, False
         first, *others = running = list(senders.values())

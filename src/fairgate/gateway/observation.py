@@ -166,6 +166,8 @@ class Observation:
             gap = "unread" if self._unread and gap else None
         seen_calls = [call for call in self.calls if not _is_the_answer(call, run)]
         outage = self._outage(run)
+        # A server that answers 500 for an outage has no fault of its own.
+        ended_by_it = run.fault.cause != "cancelled" if run.fault else self._never_went_on()
         return replace(
             run,
             tool_calls=merge_calls(run.tool_calls, seen_calls),
@@ -175,7 +177,7 @@ class Observation:
             latency_ms=run.latency_ms and round(run.latency_ms + _replayed_ms(seen), 3),
             ttft_ms=self._ttft_ms(run, seen),
             outage=outage,
-            fault=self.fault or run.fault or (outage if self._never_went_on() else None),
+            fault=self.fault or (outage if outage and ended_by_it else run.fault),
         )
 
     def _priced(self, seen: _Seen) -> Usage | None:

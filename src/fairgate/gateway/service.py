@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -39,20 +40,17 @@ class Gateway:
         setting, environment = agent.gateway, resources.environment
         assert setting
         self._upstreams = find_upstreams(setting, resources)
-        own = urlsplit(
-            resources.expand(agent.ready or agent.address() or "") if agent.serve else ""
-        )
+        own = urlsplit(resources.expand((agent.serve and (agent.ready or agent.address())) or ""))
         self.leads_to_own_server = any(_is_same_server(each.url, own) for each in self._upstreams)
         """Such a server is the repository's code, whose changes a replay would hide."""
-        self._attribution = Attribution()
+        self._attribution = Attribution(ends_leftovers=agent.kind == "python")
         try:
             self._server = Server(self._upstreams, self._attribution, resources, missing_secret)
         except OSError as error:
             raise gateway_fault(f"could not start: {error}").as_error() from None
         # Loading the prices takes a third of a second, which the agent's own loading can hide.
-        threading.Thread(
-            target=resources.prices.priced, args=("?", Usage(1, 1)), daemon=True
-        ).start()
+        first_price = partial(resources.prices.priced, "any", Usage(1, 1))
+        threading.Thread(target=first_price, daemon=True).start()
         self._settings = client_settings(self._upstreams, environment)
         self._settings |= placeholder_keys(self._upstreams, agent.secrets, environment)
         self.resources = replace(resources, environment={**environment, **self._variables(WORKERS)})
@@ -75,7 +73,8 @@ class Gateway:
         return self._server.outside_trials
 
     def is_model_key(self, variable: str) -> bool:
-        return variable in self._server.used_as_keys
+        is_known = any(variable in each.keys for each in self._upstreams if each.provider)
+        return is_known or variable in self._server.used_as_keys
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -104,7 +103,7 @@ class Gateway:
         context.variables = self._variables(sender.token)
         context.headers = {"traceparent": f"00-{sender.token}-{sender.token[-16:]}-01"}
         try:
-            with _in_own_environment(self._variables(SERVERS)) if self._in_process else nullcontext():
+            with _in_own_environment(self._variables(SERVERS) if self._in_process else {}):
                 yield sender
         finally:
             self._attribution.close(sender)

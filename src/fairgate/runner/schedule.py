@@ -27,6 +27,7 @@ from fairgate.runner.taping import Taping
 from fairgate.runner.work import TrackedCase, Work
 
 _PROBES = 4
+_SECONDS_FOR_LEFTOVERS = 5
 _SAW_NO_CALL = (
     "The gateway saw no model call, so it shows nothing of what the agent did. An agent passes it "
     "by if its code sets the base URL, or if fairgate does not start it."
@@ -156,6 +157,15 @@ class Runner:
             except RunAgain as again:
                 replays, suffix = work.replays and not again.live, f"{work.session_suffix}-again"
                 work = replace(work, replays=replays, session_suffix=suffix)
+            if gateway:
+                await self._end_leftovers(slots)
+
+    async def _end_leftovers(self, slots: _Slots) -> None:
+        """The gateway would take what a case's leftover work sends for the next case's."""
+        for slot in slots.values():
+            with Deadline(self._cancellation) as scope:
+                scope.deadline = anyio.current_time() + _SECONDS_FOR_LEFTOVERS
+                await slot.end_leftovers()
 
     async def _trial(
         self, case: TrackedCase, work: Work, session: Session, slots: _Slots, skipped: Run | None
@@ -163,7 +173,8 @@ class Runner:
         side = self._side
         prepared, agent = case.prepared, side.agent_of(case.suite)
         state, context, answers = side.state(agent), session.context(case), Answers()
-        context.tap = taping = Taping(side, case, work.replays)
+        taping = Taping(side, case, work.replays)
+        context.tap = taping if agent.gateway or prepared.conversation else None
         deadline = Deadline(self._cancellation, prepared.case.cancellation)
         run = skipped or state.failed_start
         if not run and deadline.cancelled:
@@ -174,6 +185,7 @@ class Runner:
             slot = self._slot(agent, slots)
             run = await execute(prepared, side, agent, slot, context, deadline, answers, taping)
             state.saw_model_call |= bool(run.model_calls)
+        context.tap = taping
         grading = Grading(
             prepared.case, run, context, self._graders, answers, side.name, side.resources
         )

@@ -6,7 +6,7 @@ from shop import SCHEMAS, STREAM, SYSTEM, TOOLS
 
 def complete(messages):
     tools = [{"type": "function", "function": schema} for schema in SCHEMAS]
-    model = ("anthropic/claude-x", "gemini/gemini-x")[int(messages[1]["content"][-1]) % 2]
+    model = ("anthropic/claude-x", "gemini/gemini-2.5-flash")[int(messages[1]["content"][-1]) % 2]
     reply = litellm.completion(model, messages, tools=tools, stream=STREAM, max_tokens=99)
     return litellm.stream_chunk_builder(list(reply)) if STREAM else reply
 
