@@ -19,6 +19,7 @@ _TIME = re.compile(
     r"(?::(?P<second>[0-5]\d)(?:[.,]\d{1,9})?)?(?![\d:]\d)(?:\s?(?P<half>[AaPp])[Mm]\b)?"
     r"(?P<zone>(?: ?(?:GMT|UTC))?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>00|30|45))?"
 )
+_YEAR_OR_TIME = re.compile(r"[0-9](?:[0-9]{3}|:[0-9]{2})")
 _EPOCH = re.compile(r"\b([12]\d{9})(\d{3})?(\.\d+)?\b")
 _DATE_FIELD = re.compile(r"(\d+(?:st|nd|rd|th)?)|([A-Za-z]{4,})|([A-Za-z]+)|( +)")
 
@@ -55,6 +56,8 @@ class Clock:
         self._years = {str(day.year) for day in self._days}
 
     def set_aside(self, text: str) -> str:
+        if not _YEAR_OR_TIME.search(text):
+            return text
         if any(year in text for year in self._years):
             text = _dates(self._days).sub(_date_placeholder, text)
         if ":" in text:

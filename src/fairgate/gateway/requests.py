@@ -243,7 +243,8 @@ def setting_aside(clock: Clock, ignore: Sequence[str]) -> Callable[[str], str]:
 
     def set_aside(text: str) -> str:
         text = text.replace(MARK, MARK * 2)
-        text = _OWN_SESSION.sub(f"{MARK}session()", text)
+        if "eval-" in text:
+            text = _OWN_SESSION.sub(f"{MARK}session()", text)
         for pattern in ignore:
             text = _without(pattern, text)
         return clock.set_aside(text)

@@ -142,6 +142,10 @@ class Side:
         self._servers.clear()
         self._failures.clear()
 
+    def forget_builds(self) -> None:
+        """The next `start` builds again, since the other side may have overwritten the result."""
+        self._built.clear()
+
     async def with_server_trouble(self, agent: Agent, fault: Fault) -> Fault:
         """The fault, with the last words of the agent's server where that is at fault."""
         server = self._servers.get(str(agent.serve))
