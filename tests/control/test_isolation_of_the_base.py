@@ -43,6 +43,17 @@ def test_a_clean_environment_is_borrowed(project, name):
     assert (site / "dep.py").exists()
 
 
+def test_a_dotenv_that_git_tracks_is_the_bases_own(project):
+    project.commits(
+        {".gitignore": "", ".env": "MODEL=old\nGONE=1\nSET=file"},
+        {".env": "MODEL=new\nADDED=1\nSET=file"},
+    )
+    project.variables |= {"MODEL": "new", "ADDED": "1", "SET": "by the job"}
+    with project.control() as base:
+        values = [base.variables.get(name) for name in ("MODEL", "GONE", "ADDED", "SET")]
+    assert values == ["old", "1", None, "by the job"]
+
+
 def test_a_variable_is_moved_however_it_spells_the_checkout(project):
     project.commits()
     (project.folder / "alias").symlink_to(project.path)

@@ -13,7 +13,9 @@ from support.fake_github import FakeGitHub
 from support.shipped import Scenarios
 
 ROOT = Path(__file__).parents[2]
-SURROUNDINGS = 'echo "$PATH"; command -v python; python -m pip freeze; env | grep -c ^FAIRGATE || :'
+# An agent's own `build` may install `shop`.
+PACKAGES = "python -m pip freeze --exclude=shop"
+SURROUNDINGS = f'echo "$PATH"; command -v python; {PACKAGES}; env | grep -c ^FAIRGATE || :'
 PASSED_ON = ("GITHUB_API_URL", "GITHUB_REF", "GITHUB_REPOSITORY", "GITHUB_SERVER_URL")
 
 

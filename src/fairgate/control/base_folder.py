@@ -36,7 +36,7 @@ class BaseFolder:
     def __init__(self, repository: Repository, commit: str, head: Resources) -> None:
         self._repository = repository
         self._commit = commit
-        self._head = head
+        self._head = replace(head, folder=head.folder.resolve())
 
     def __enter__(self) -> Self:
         checkout = self._repository.checkout.root
@@ -50,7 +50,7 @@ class BaseFolder:
                 self._lacking = export(self._repository, self._commit, self.root)
             except OSError as error:
                 raise JobError(f"The base's folder could not be made: {error}") from None
-            self.folder = self.root / self._head.folder.resolve().relative_to(checkout)
+            self.folder = self.root / self._head.folder.relative_to(checkout)
             self._paths = CheckoutPaths(checkout, self.root)
             self._remove = stack.pop_all().close
         return self

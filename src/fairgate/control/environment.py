@@ -11,7 +11,7 @@ from fairgate.control import pythons
 from fairgate.control.checkout_paths import CheckoutPaths, text_of
 from fairgate.model.errors import JobError
 from fairgate.process.interpreter import find_interpreter
-from fairgate.resources import Resources
+from fairgate.resources import Resources, side_environment
 
 NODE_MODULES = "node_modules"
 MACHINE_VARIABLES = ("HOME", "TMPDIR")
@@ -43,14 +43,19 @@ class Environment:
         self.venvs = self._find_venvs()
         """The checkout's Python environments that git does not hold, from its root."""
         self.node_modules = self._only_in_checkout(NODE_MODULES)
+        self._inherited = head.environment
         self.links: set[Path] = set()
         """Those that were made here, and lead into the checkout on purpose."""
 
     def add_files(self, *, builds: bool) -> None:
         """Comes while the folder is still the gate's own."""
         checkout, base = self._paths.checkout, self._paths.base
+        folder = self._head.folder.relative_to(checkout)
+        is_tracked = any((base / at / ".env").exists() for at in (folder, *folder.parents))
         for place in self._only_in_checkout(".env"):
             self._copy_dotenv(checkout / place, base / place)
+        if is_tracked:
+            self._reload_dotenv(base / folder)
         for place in [] if builds else self.venvs:
             self._link(base / place, checkout / place)
         for place in reversed(self.node_modules):
@@ -74,7 +79,7 @@ class Environment:
         own = self._make_pythons() if builds else {}  # First, so that paths can be moved to them.
         variables = {
             name: value if name in MACHINE_VARIABLES else self._paths.moved(value)
-            for name, value in self._head.environment.items()
+            for name, value in self._inherited.items()
             if name not in _SHELL_VARIABLES
         }
         if sources := [str(self._paths.base / place) for place in self._installed_sources()]:
@@ -86,6 +91,12 @@ class Environment:
             return variables | ({"UV_NO_SYNC": "1"} if borrows else {})
         self._point_at(own, variables, builds)
         return variables
+
+    def _reload_dotenv(self, folder: Path) -> None:
+        """Takes the values of the pull request's `.env` files out, and puts the base's in."""
+        theirs, _ = side_environment({}, self._head.folder, self._paths.checkout)
+        rest = {name: value for name, value in self._inherited.items() if theirs.get(name) != value}
+        self._inherited, _ = side_environment(rest, folder, self._paths.base)
 
     def _point_at(
         self, own: dict[Path, Path], variables: dict[str, str], builds: Sequence[str]
