@@ -189,6 +189,7 @@ def test_a_case_of_another_suite_can_show_that_the_base_is_broken():
         (trial("f"), raises("FileNotFoundError: index.db"), False),
         (raises("NameError: name 'x' is not defined"), raises("FileNotFoundError: a.db"), False),
         (raises("KeyError: 'total'"), raises("KeyError: 'API_URL'"), False),
+        (raises("it answered 404"), raises("it answered 400"), False),
         (raises("exit 1\nNameError: x"), raises("exit 1\nOSError: y"), False),
         (raises("Bad JSON at 17 in /a/x.py"), raises("Bad JSON at 4 in /tmp/b/x.py"), True),
         (answers("f", "wrong"), answers("f", "I have no index"), False),
@@ -199,6 +200,13 @@ def test_a_case_of_another_suite_can_show_that_the_base_is_broken():
 def test_the_base_must_fail_in_the_same_way(policy, here, on_base, excused):
     concluded, found = one_case([here], [on_base], policy=policy)
     assert (concluded.exit_code, found.cause) == ((0, "environment") if excused else (1, None))
+
+
+@pytest.mark.parametrize(("cases", "exit_code"), [("x", 1), ("xp", 0)])
+def test_where_no_error_is_kept_the_base_must_pass_another_case(cases, exit_code):
+    head = suite(*cases, control=EXCUSES, details="none")
+    base = record(suite(*"p" * len(cases)))
+    assert play(head, base=base, agent=again, control=again).exit_code == exit_code
 
 
 def test_wrong_answers_that_vary_by_themselves_need_not_be_equal():
@@ -355,6 +363,7 @@ OWN_FAULTS = [
     ended("ungraded", "crash", "killed by SIGSEGV"),
     ended("ungraded", "unavailable", "`serve` answered 500", evidence="own_server"),
     ended("ungraded", "unavailable", "no such model", evidence="missing_model"),
+    ended("ungraded", "unavailable", "TimeoutError", evidence="own_time_limit"),
 ]
 BUILD, HANG, CRASH = OWN_FAULTS[:3]
 
@@ -398,6 +407,11 @@ def test_the_same_fault_on_both_sides_is_ungraded(fault, most):
     assert counts(found) == ("both_fail", 0, 0, 1)
 
 
+@pytest.mark.parametrize("on_base", "xtu")
+def test_a_base_that_starts_shows_a_broken_build_whatever_becomes_of_its_case(on_base):
+    assert faulting(BUILD, lambda _: on_base).verdict == "fail"
+
+
 def test_a_base_that_raises_does_not_work():
     assert faulting(CRASH, lambda _: "x").verdict == "ungraded"
 
@@ -426,9 +440,10 @@ def test_an_outside_fault_is_never_put_to_the_base(fault):
 
 
 def test_an_outage_of_the_base_neither_blames_nor_hides_a_fault():
-    assert pairs(concluded := faulting(BUILD, lambda _: "u")) == 3
+    no_registry = ended("ungraded", "build", evidence="network", ran=False)
+    assert pairs(concluded := faulting(BUILD, lambda _: no_registry)) == 3
     assert concluded.verdict == "ungraded"
-    stream = iter("u" + "p" * 20)
+    stream = iter([no_registry, *"p" * 20])
     assert faulting(BUILD, lambda _: next(stream)).verdict == "fail"
 
 
@@ -528,6 +543,13 @@ def test_a_shared_drop_is_not_excused_by_a_control_that_cannot_excuse():
 def test_a_broken_base_hides_no_drop(on_base, base_fails):
     for seed in range(3):
         assert noisy(seed, on_base, 0.6, base_fails=base_fails).verdict == "fail", seed
+
+
+def test_a_broken_base_hides_no_drop_where_no_case_is_steady():
+    head = suite(*"pffff" * 20, policy="regression", control=EXCUSES)
+    stream, base = cycle("pfff"), record(suite(*[HALF] * 100))
+    concluded = play(head, base=base, agent=lambda _: next(stream), control=lambda _: "f")
+    assert (concluded.verdict, concluded.suites[0].control.excuses) == ("fail", False)
 
 
 def test_a_drop_that_max_runs_cannot_settle_is_ungraded_or_left_to_the_baseline():

@@ -110,6 +110,22 @@ def test_where_cases_vary_one_lucky_pass_is_not_a_fix(trials, change):
     assert concluded.suites[0].cases[0].change == change
 
 
+@pytest.mark.parametrize(
+    ("other", "later", "trials", "change"),
+    [
+        ("f", "p", 5, "fixed"),
+        ("f", "f", 2, "flaky"),
+        ("f", "u", 2, "flaky"),
+        ("p", "p", 1, "flaky"),
+    ],
+)
+def test_a_red_run_finds_out_what_it_fixed(other, later, trials, change):
+    head, base = varying("p", other, "p"), record(varying(NEVER, ALWAYS, HALF))
+    concluded = play(head, base=base, agent=lambda case: later if case.id == "0" else other)
+    found = concluded.suites[0].cases[0]
+    assert (len(found.trials), found.change) == (trials, change)
+
+
 def test_one_recorded_failure_does_not_make_a_pass_a_fix():
     concluded = gate(varying("p", "p"), base=record(suite("f", "p")))
     assert concluded.suites[0].cases[0].change == "flaky"

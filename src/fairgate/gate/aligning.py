@@ -201,6 +201,12 @@ class AlignedSuite:
     def rules(self) -> Rules:
         return self.suite.rules
 
+    @property
+    def is_steady(self) -> bool:
+        """No case was seen to vary in the baseline, so one trial shows a change."""
+        known = {each.base for each in self.cases if each.base.trials}
+        return all(each.trials > 1 and each.passes in (0, each.trials) for each in known)
+
 
 def align(
     suites: Sequence[SuiteTrials], record: Record | None, accepted: Sequence[Accepted] = ()

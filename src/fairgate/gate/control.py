@@ -33,6 +33,7 @@ BROKEN = {1.0: 0.75, 0.85: 0.25}
 PATIENCE = 6
 """How often the base must fail a case that it used to pass, before that is put down to it."""
 _WITNESSES = 3
+_OWN_CAUSES = ("build", "timeout", "crash", "scorer")
 _FAULTS_TRIED = 10
 """Cases that give no answer on both sides, before the rest are taken to be alike."""
 
@@ -96,13 +97,12 @@ def live_pairs(each: AlignedCase) -> list[Pair]:
 
 def tape_pairs(each: AlignedCase) -> tuple[list[Pair], bool]:
     """Those in which both sides replayed whole, and whether all did."""
-    taped = [one for one in each.pairs if on_tape(one)]
     whole = [
         one
-        for one in taped
+        for one in each.pairs
         if all(side.run.replay and side.run.replay.whole for side in (one.base, one.head))
     ]
-    # A side that made no model call leaves no sign of the tape, so a live pair may be one too.
+    # A pair in which neither side called a model shows no sign of the tape, and looks live.
     return whole, len(whole) == len(each.pairs)
 
 
@@ -115,6 +115,8 @@ class Standing:
     reason: str | None
     witnesses: Sequence[AlignedCase] = ()
     """Cases that pass here and in the baseline. A base that fails them is itself broken."""
+    sees_errors: bool = True
+    """False under `details: none`, where their text is not kept."""
     wanted: list[tuple[AlignedCase, Kind, int]] = field(default_factory=list)
     """The pairs of those to run before anything is excused."""
 
@@ -131,10 +133,11 @@ def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing
         return Standing(False, False, f"the base commit gave no answer ({said})")
     if not standing.excuses:
         return standing
-    if not _mostly_fails_alike(suite.cases):
-        return Standing(True, False, "the base commit raises errors that the pull request does not")
+    if reason := _worse_all_round(pairs):
+        return Standing(True, False, reason)
     others = [other for other in suites if other.suite.control.runs]
     standing.witnesses = _witnesses([suite]) or _witnesses(others)
+    standing.sees_errors = suite.rules.details == "full"
     passed, doubted = False, None
     for each in standing.witnesses:
         if any(one.base.outcome == "pass" for one in each.pairs):
@@ -151,6 +154,19 @@ def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing
     return _broken_on(doubted) if doubted and not passed and not standing.wanted else standing
 
 
+def _worse_all_round(pairs: Sequence[Pair]) -> str | None:
+    """Signs of a broken base that no single case gives."""
+    seen = score_by(pairs)
+    if seen.head_only >= PATIENCE and not seen.base_passes:
+        return "the base commit passes nothing that passes here"
+    errors = sum([raised(one.base) for one in pairs])
+    if errors >= max(PATIENCE, (seen.neither + seen.head_only) / 2) and not any(
+        raised(one.head) for one in pairs
+    ):
+        return "the base commit raises errors that the pull request does not"
+    return None
+
+
 def _broken_on(each: AlignedCase) -> Standing:
     reason = (
         f"the base commit does not pass `{each.case.id}`, which passes here and in the baseline"
@@ -165,9 +181,10 @@ def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
         for suite in suites
         for each in suite.cases
         if each.base.passes and not each.stopped and each.case.trials[0].outcome == "pass"
-        if each.base.reliable and not each.edited
+        if not each.edited
     ]
-    steadiest = [each for each in passing if each.base.always_passed] or passing
+    best = max((each.base.passes / each.base.trials for each in passing), default=0)
+    steadiest = [each for each in passing if each.base.passes / each.base.trials == best]
     if len(steadiest) <= _WITNESSES:
         return steadiest
     last = len(steadiest) - 1
@@ -175,23 +192,13 @@ def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
 
 
 def _way_of_failing(trial: Trial, each: AlignedCase) -> tuple[frozenset[str], str]:
-    """The failed assertions that the baseline knows, and the error without paths or numbers."""
+    """The failed assertions that the baseline knows, and the error without its folders, or any
+    number but an HTTP status."""
     known = [one for one in failed_assertions(trial) if assertion_before(each.recorded, one).trials]
     said = [one.feedback for one in trial.assertions if one.fingerprint == COMPLETED]
     lines = said[0].strip().splitlines() if raised(trial) else []
     ends = "\n".join(line[:300] for line in lines[:1] + lines[-1:])
-    return frozenset(known), re.sub(r"[^\s'\"]*/|0x[0-9a-f]+|\d+", "", ends)
-
-
-def _failures(each: AlignedCase) -> tuple[list[Trial], list[Trial]]:
-    here = [*each.trials, *(one.head for one in each.pairs)]
-    base = [one.base for one in each.pairs if one.base.outcome == "fail"]
-    return base, [trial for trial in here if trial.outcome == "fail"]
-
-
-def _same_assertions(each: AlignedCase) -> bool:
-    base, here = ({_way_of_failing(trial, each) for trial in side} for side in _failures(each))
-    return bool(base & here)
+    return frozenset(known), re.sub(r"[^\s'\"]*/|0x[0-9a-f]+|(?<!\d)(?![45]\d\d\b)\d+", "", ends)
 
 
 def fails_alike(each: AlignedCase, standing: Standing) -> bool:
@@ -200,13 +207,19 @@ def fails_alike(each: AlignedCase, standing: Standing) -> bool:
     Two wrong answers need not be equal where a model wrote them. But an agent may also answer
     wrongly for lack of a file, so then the base must have passed another case.
     """
-    if not _same_assertions(each):
+    base = [one.base for one in each.pairs if one.base.outcome == "fail"]
+    here = [
+        one for one in (*each.trials, *(pair.head for pair in each.pairs)) if one.outcome == "fail"
+    ]
+    ways, ways_here = ({_way_of_failing(trial, each) for trial in side} for side in (base, here))
+    if not ways & ways_here:
         return False
-    base, here = _failures(each)
     said, said_here = ({as_text(trial.run.output) for trial in side} for side in (base, here))
-    if said & said_here or changed_models([each])[1]:
+    unseen = not standing.sees_errors and raised(base[0])
+    if (said & said_here and not unseen) or changed_models([each])[1]:
         return True
-    return bool(standing.witnesses) and (len(said) > 1 or bool(base[0].run.model_calls))
+    may_differ = unseen or len(said) > 1 or bool(base[0].run.model_calls)
+    return may_differ and bool(standing.witnesses)
 
 
 def changed_models(cases: Iterable[AlignedCase]) -> tuple[Sequence[str], Sequence[str]]:
@@ -224,12 +237,9 @@ def own_fault(trial: Trial) -> tuple[Fault, str] | None:
     if trial.outcome != "ungraded":
         return None
     if fault := trial.run.fault:
-        named = fault.cause == "unavailable" and fault.evidence in ("missing_model", "own_server")
-        if named or (
-            fault.cause in ("build", "timeout", "crash", "scorer") and not fault.is_external
-        ):
-            return fault, COMPLETED
-        return None
+        # An agent that is `unavailable` for no known reason was not reached.
+        known = fault.cause in _OWN_CAUSES or (fault.cause == "unavailable" and fault.evidence)
+        return (fault, COMPLETED) if known and not fault.is_external else None
     for each in trial.assertions:
         fault = Fault("scorer", each.feedback, each.evidence)
         if each.required and each.cause == "scorer" and not fault.is_external:
@@ -257,6 +267,8 @@ class Faulted:
         fault, fingerprint = found
 
         def works(trial: Trial) -> Outcome:
+            if trial.run.ran and not each.case.trials[0].run.ran:
+                return "pass"  # It started, whatever became of this one case.
             if own_fault(trial) or raised(trial):
                 return "fail"
             return "ungraded" if outcome_by(trial, [fingerprint]) == "ungraded" else "pass"
@@ -316,13 +328,3 @@ def _leads(group: Sequence[Faulted]) -> list[Faulted]:
 def _answered_before(each: Faulted) -> bool:
     recorded = each.case.recorded
     return not recorded or recorded.cause != each.fault.cause
-
-
-def _mostly_fails_alike(cases: Sequence[AlignedCase]) -> bool:
-    """False where most of the base's failures are errors, and the pull request raises none."""
-    pairs = [one for each in cases if each.pairs for one in each.pairs]
-    failures = [one.base for one in pairs if one.base.outcome == "fail"]
-    errors = sum(map(raised, failures))
-    if errors < PATIENCE or 2 * errors <= len(failures):
-        return True
-    return any(raised(one.head) for one in pairs)

@@ -16,9 +16,7 @@ from fairgate.gate.control import Faulted, Score, changed_models, own_fault, tot
 from fairgate.gate.measures import case_score
 from fairgate.gate.policies import Decision
 from fairgate.gate.statistics import (
-    Table,
-    Tally,
-    fall_chance,
+    plainly_lower,
     tally,
 )
 from fairgate.gate.suspects import State, Suspect
@@ -37,8 +35,6 @@ from fairgate.model.report import (
 from fairgate.model.results import COMPLETED, AssertionResult, Outcome, Trial
 from fairgate.model.values import as_text
 
-_BEYOND_NOISE = 0.001
-"""For naming a case as changed where no verdict hangs on it: 8 of 8 against 1 of 8 is enough."""
 _WORST_FIRST: Sequence[State] = (
     "broken",
     "environment",
@@ -56,8 +52,7 @@ def case_results(
 ) -> tuple[list[AlignedCase], list[CaseResult]]:
     """Also gives the cases again, with the faults that were blamed turned into failures."""
     suite = decision.suite
-    known = [each.base for each in suite.cases if each.base.trials]
-    steady = all(each.trials > 1 and each.passes in (0, each.trials) for each in known)
+    steady = suite.is_steady
     suspects = defaultdict(list)
     for one in sorted(decision.suspects, key=lambda one: _WORST_FIRST.index(one.state)):
         suspects[one.case.position].append(one)
@@ -80,26 +75,25 @@ def _case_result(
     recording: bool,
     steady: bool,
 ) -> CaseResult:
-    """`suspects` are the case's, worst first. `steady`: no case of the suite varied on the base."""
+    """`suspects` are the case's, worst first."""
     case, recorded, rules = each.case, each.recorded, decision.suite.rules
     change = _plain_change(each) if has_baseline else None
-    blocked_by: set[str] = set()
-    unsettled: Unsettled | None = None
     state: State = "clear"
+    blocked_by, regressed = set[str](), False
+    unsettled: Unsettled | None = None
     if each.failed and each.outcome == "fail":
         state = next((one.state for one in suspects if one.source != "strict"), "clear")
         state = _state_at_merge(each, state) if recording and decision.risk else state
         blocked_by, regressed = _blocked_by(each, suspects, state, decision, change)
-        if regressed:
-            change = "regressed"
-        elif not blocked_by and rules.policy == "regression":
+        if not blocked_by and rules.policy == "regression":
             unsettled = _why_unsettled(each, state) if decision.risk else "no_baseline"
     elif each.incomplete and each.outcome == "fail":
         unsettled = "outage"
-    if decision.risk and not (blocked_by and change == "regressed" and regressed):
-        change = _change_beyond_noise(
-            each, change, steady, bool(unsettled) or state == "already_failed"
-        )
+    if regressed:
+        change = "regressed"
+    elif decision.risk:
+        left_open = bool(unsettled) or state == "already_failed"
+        change = _change_beyond_noise(each, change, steady, left_open)
     evidence = _case_evidence(suspects) if suspects else None
     cause, message = _why_ungraded(each, evidence) if each.outcome == "ungraded" else (None, None)
     return CaseResult(
@@ -353,7 +347,9 @@ def _plain_change(each: AlignedCase) -> Change | None:
 def _change_beyond_noise(
     each: AlignedCase, plain: Change | None, steady: bool, unsettled: bool
 ) -> Change | None:
-    if plain == "fixed" and (steady or each.replayed or _fell(tally(each.shared), each.base)):
+    if plain == "fixed" and (
+        steady or each.replayed or plainly_lower(each.base, tally(each.shared))
+    ):
         return plain
     if plain in (None, "new", "edited") or each.edited:
         return "edited" if plain and each.edited else plain
@@ -378,13 +374,9 @@ def _why_unsettled(each: AlignedCase, state: State) -> Unsettled | None:
     return "outage" if state != "clear" or each.incomplete or unseen else None
 
 
-def _fell(before: Tally, after: Tally) -> bool:
-    return fall_chance(Table(*before, *after)) <= _BEYOND_NOISE
-
-
 def _state_at_merge(each: AlignedCase, state: State) -> State:
     """A recording cannot ask for more trials, so it says what the ones in hand show."""
-    if each.shared and _fell(each.base, tally(each.shared)):
+    if each.shared and plainly_lower(tally(each.shared), each.base):
         return "broken"
     if state in ("open", "already_failed"):
         return "unproven" if each.base.passes == each.base.trials else "clear"

@@ -15,8 +15,9 @@ from fairgate.gate.budget import Request, Risk, RunBudget, keeps_window
 from fairgate.gate.control import Faulted, Score, Standing
 from fairgate.gate.drops import DropState
 from fairgate.gate.measures import check_requirements, tabulate
-from fairgate.gate.statistics import rate_change, winnings
+from fairgate.gate.statistics import Tally, plainly_lower, rate_change, tally, winnings
 from fairgate.gate.suspects import (
+    SCREEN,
     Suspect,
     find_suspects,
     judge,
@@ -107,9 +108,11 @@ def decide(
     if any(each.drop == "suspected" for each in decisions):
         return decisions, budget.requests
     _judge_suspects([each for each in decisions if each.drop == "dropped"], _PART_OF_A_DROP)
-    if any(each.is_red for each in decisions):
+    if red := any(each.is_red for each in decisions):
         _stop_early(decisions)
     _ask_for_suspects(decisions, budget)
+    if red and not budget.requests:
+        _ask_for_fixes([each for each in compared if each.is_red], budget)
     for each in () if budget.requests else compared:
         if each.drop == "open":
             behind = drops.behind(each.sample, each.depth + 1)
@@ -232,6 +235,22 @@ def _ask_for_suspects(decisions: Sequence[Decision], budget: RunBudget) -> None:
         _ask(one, decisions, budget)
     if not budget.requests and any(one.state == "open" for one in waiting):
         _ask_for_suspects(decisions, budget)
+
+
+def _ask_for_fixes(decisions: Sequence[Decision], budget: RunBudget) -> None:
+    """A red report shows the whole trade, and where cases vary, one pass is not yet a fix."""
+    candidates = [
+        case
+        for each in decisions
+        if not each.suite.is_steady
+        for case in each.suite.cases
+        if case.shared[:1] == ("pass",) and case.base.never_passed and not case.edited
+    ]
+    for case in candidates[: 2 * FOLLOWED]:
+        here, best = tally(case.shared), Tally(SCREEN, SCREEN)
+        unshown = plainly_lower(case.base, best) and not plainly_lower(case.base, here)
+        if unshown and here.passes == len(case.shared) and not case.stopped:
+            budget.ask(case, "trial", min(here.passes, SCREEN - here.passes))
 
 
 def _ask(suspect: Suspect, decisions: Sequence[Decision], budget: RunBudget) -> None:

@@ -105,6 +105,11 @@ def fall_chance(table: Table) -> float:
     return sum(chance for here, chance in splits.items() if here <= table.passes)
 
 
+def plainly_lower(lower: Tally, higher: Tally) -> bool:
+    """For naming a case as changed where no verdict hangs on it: 1 of 8 against 8 of 8 will do."""
+    return fall_chance(Table(*higher, *lower)) <= 0.001
+
+
 class _Term(NamedTuple):
     """What some cases with one table add to the suite's shortfall of passes."""
 
