@@ -202,13 +202,6 @@ def test_the_base_must_fail_in_the_same_way(policy, here, on_base, excused):
     assert (concluded.exit_code, found.cause) == ((0, "environment") if excused else (1, None))
 
 
-@pytest.mark.parametrize(("cases", "exit_code"), [("x", 1), ("xp", 0)])
-def test_where_no_error_is_kept_the_base_must_pass_another_case(cases, exit_code):
-    head = suite(*cases, control=EXCUSES, details="none")
-    base = record(suite(*"p" * len(cases)))
-    assert play(head, base=base, agent=again, control=again).exit_code == exit_code
-
-
 def test_wrong_answers_that_vary_by_themselves_need_not_be_equal():
     on_base = [answers("f", text) for text in "abc"]
     assert one_case([answers("f", "z")], on_base)[1].cause == "environment"

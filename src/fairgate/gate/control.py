@@ -115,8 +115,6 @@ class Standing:
     reason: str | None
     witnesses: Sequence[AlignedCase] = ()
     """Cases that pass here and in the baseline. A base that fails them is itself broken."""
-    sees_errors: bool = True
-    """False under `details: none`, where their text is not kept."""
     wanted: list[tuple[AlignedCase, Kind, int]] = field(default_factory=list)
     """The pairs of those to run before anything is excused."""
 
@@ -137,7 +135,6 @@ def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing
         return Standing(True, False, reason)
     others = [other for other in suites if other.suite.control.runs]
     standing.witnesses = _witnesses([suite]) or _witnesses(others)
-    standing.sees_errors = suite.rules.details == "full"
     passed, doubted = False, None
     for each in standing.witnesses:
         if any(one.base.outcome == "pass" for one in each.pairs):
@@ -215,11 +212,9 @@ def fails_alike(each: AlignedCase, standing: Standing) -> bool:
     if not ways & ways_here:
         return False
     said, said_here = ({as_text(trial.run.output) for trial in side} for side in (base, here))
-    unseen = not standing.sees_errors and raised(base[0])
-    if (said & said_here and not unseen) or changed_models([each])[1]:
+    if said & said_here or changed_models([each])[1]:
         return True
-    may_differ = unseen or len(said) > 1 or bool(base[0].run.model_calls)
-    return may_differ and bool(standing.witnesses)
+    return bool(standing.witnesses) and (len(said) > 1 or bool(base[0].run.model_calls))
 
 
 def changed_models(cases: Iterable[AlignedCase]) -> tuple[Sequence[str], Sequence[str]]:

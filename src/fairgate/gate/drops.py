@@ -19,8 +19,6 @@ NEGLIGIBLE_DROP = 0.02
 # These were chosen by simulation. They affect what is caught and at what cost, and never the
 # false alarms.
 DROPPED = {0.95: 0.3, 0.85: 0.3, 0.75: 0.25, 0.65: 0.15}
-SUSPICION = 2
-"""How many times its part of `false_alarm` a look may risk, where pairs have the last word."""
 BATCH = 10
 REPEAT = 0.6
 """What a second pair of one case in a batch is worth, beside the first."""
@@ -54,11 +52,19 @@ def independent(cases: Sequence[AlignedCase]) -> list[AlignedCase]:
     return [each for each in compared if each.case.session is None] + list(sessions.values())
 
 
-def across_edits(each: AlignedCase) -> AlignedCase:
-    """Unlike trials prove nothing, but they are reason enough to run pairs."""
-    if each.added and each.before.trials:
-        return replace(each, base=each.before, shared=outcomes_of(each.live))
-    return each
+def for_suspicion(cases: Sequence[AlignedCase]) -> list[AlignedCase]:
+    """A suspicion need not be a fair test, since pairs have the last word.
+
+    So an edited case is compared with what it was, and one that has no passes to lose is not run
+    again.
+    """
+
+    def loosened(each: AlignedCase) -> AlignedCase:
+        if each.added and each.before.trials:
+            each = replace(each, base=each.before, shared=outcomes_of(each.live))
+        return each if each.base.passes else replace(each, stopped=True)
+
+    return independent([loosened(each) for each in cases])
 
 
 def fall(cases: Sequence[AlignedCase], depth: int) -> float:
@@ -86,13 +92,14 @@ def look_at_rounds(
         tables = tabulate(cases, depth)
         if not (change := rate_change(tables)) or change.head >= change.base - 1e-9:
             return "clear", depth
-        if (chance := drop_chance(tables)) <= (SUSPICION * risk if suspecting else level):
+        if (chance := drop_chance(tables)) <= (risk if suspecting else level):
             return "suspected" if suspecting else "dropped", depth
         if change.low > -NEGLIGIBLE_DROP:
             return "clear", depth
         # To earn another round, the evidence must keep pace with the trials spent. Only graded
         # trials count, so that an outage cannot clear a suite.
-        graded = sum(table.trials * count for table, count in tables.items()) / change.cases
+        rerun = {table: n for table, n in tables.items() if table.base_passes or not suspecting}
+        graded = sum(table.trials * n for table, n in rerun.items()) / sum(rerun.values())
         if chance > levels[last] ** (graded / last):
             return "clear", depth
     return "outage", last

@@ -47,6 +47,9 @@ def measured(
     latencies = [run.latency_ms for run in runs if run.latency_ms is not None]
     graded, counts = _graded(aligned), _count(cases, trials)
     latency_change, tokens_change, cost_change = _spending_changes(graded)
+    # Only cases of some kinds may have been in the further rounds.
+    skipped = any(len(each.trials) < (depth or 0) and not each.stopped for each in graded)
+    whole = planned if skipped else depth
     return SuiteResult(
         suite.name,
         cases,
@@ -59,7 +62,7 @@ def measured(
         under_min_graded=counts.graded < suite.rules.min_graded * len(cases) - _ROUNDING,
         graded_score=mean([case.score for case in cases]),
         assertion_scores=_assertion_scores(cases),
-        pass_hat_k=pass_hat_k([tally(outcomes_of(each.case.trials[:depth])) for each in graded]),
+        pass_hat_k=pass_hat_k([tally(outcomes_of(each.case.trials[:whole])) for each in graded]),
         mean_turns=mean([run.turns for run in runs]),
         median_latency_ms=median(latencies) if latencies else None,
         usage=total_usage([trial.run.usage for trial in trials]),

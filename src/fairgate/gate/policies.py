@@ -336,7 +336,7 @@ def _look_for_drops(decisions: Sequence[Decision], risk: Risk, recording: bool) 
     for each in suspecting:
         # A case that has since passed every pair met a bad spell. Its pairs still count in the bet.
         recovered = {one.case.position for one in each.suspects if one.recovered}
-        cases = drops.independent([drops.across_edits(case) for case in each.suite.cases])
+        cases = drops.for_suspicion(each.suite.cases)
         each.sample = [
             replace(one, shared=()) if one.position in recovered else one for one in cases
         ]
