@@ -267,11 +267,11 @@ class Endpoint:
     def _broken(self, error: Exception) -> Ungraded:
         # It may have been a stale connection after all, and one such loss is enough.
         self._client.connector.keeps_alive = False
-        message = f"{self.subject} gave no complete reply: {self._resources.quote(_reason(error))}"
+        message = f"{self.subject} gave no complete reply: {self._resources.quote(reason_of(error))}"
         return self.lost(message)
 
     def _unreachable(self, error: Exception) -> Ungraded:
-        message = f"{self.subject} cannot be reached at {_shown(self._url)}: {_reason(error)}"
+        message = f"{self.subject} cannot be reached at {_shown(self._url)}: {reason_of(error)}"
         if self._resources.in_container and is_loopback(self._url.host):
             message += (
                 ". In the Action's container, localhost is the container itself: start the server "
@@ -354,7 +354,7 @@ def _shown(url: httpx.URL) -> str:
     return _origin(url) + url.path
 
 
-def _reason(error: BaseException) -> str:
+def reason_of(error: BaseException) -> str:
     """The innermost cause, which leaves out the URL and its query."""
     while error.__cause__:
         error = error.__cause__
