@@ -101,3 +101,17 @@ def test_a_reader_that_leaves_early_changes_neither_report_nor_exit_code(sandbox
     process.stderr.close()
     assert process.wait() == 1
     assert (sandbox.path / ".fairgate/report.json").exists()
+
+
+def test_import_prints_a_dataset_that_runs_in_any_locale(sandbox):
+    config = (
+        "tests:\n- vars: {q: café}\n  assert: [{type: contains, value: café}, {type: latency2}]"
+    )
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    imported = sandbox.write({"old.yaml": config}).fairgate(
+        "import", "promptfoo", "old.yaml", env=ascii_only
+    )
+    assert (imported.code, "old.yaml:3" in imported.stderr) == (0, True)
+    suites = [{"name": "s", "cases": "new.yml"}]
+    sandbox.project("def answer(input): return 'un café'", [], top={"suites": suites})
+    assert sandbox.write({"new.yml": imported.stdout}).fairgate("run").report["verdict"] == "pass"

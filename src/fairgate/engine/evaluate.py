@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 from fairgate.engine.control import ControlRunner, expected_control, with_free_port
 from fairgate.engine.run_log import RunLog, Saved
+from fairgate.engine.spend_limit import SpendLimit
 from fairgate.engine.tapes import ReadTape, Tapes, to_replay
 from fairgate.evals.project import Project
-from fairgate.gate import Request, conclude, is_unchanged, next_trials, paid_for
+from fairgate.gate import Request, conclude, is_unchanged, next_trials
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.record import Baseline, Record
 from fairgate.model.report import Report
@@ -37,27 +38,6 @@ class Observer:
         pass
 
 
-class _Spending(Observer):
-    """Stops the run once it has paid `max_spend`."""
-
-    def __init__(self, limit: float | None, cancellation: Cancellation) -> None:
-        self.reached: float | None = None
-        self.warnings: list[str] = []
-        self._limit = limit
-        self._cancellation = cancellation
-        self._paid = 0.0
-
-    def finished(self, case: TrackedCase, trial: Trial) -> None:
-        assert self._limit is not None
-        self._paid += paid_for(trial)
-        unpriced = (each and each.cost is None for each in (trial.run.usage, trial.judge_usage))
-        if not self.warnings and any(unpriced):
-            self.warnings.append("`max_spend` misses calls of a model with no price: add `prices`.")
-        if self._paid >= self._limit and not self.reached:
-            self.reached = self._limit
-            self._cancellation.cancel(f"the run's `max_spend` of ${self._limit:g} was reached")
-
-
 class Evaluation:
     """One job's cases, and their trials so far."""
 
@@ -79,8 +59,8 @@ class Evaluation:
         self.log: RunLog | None = None
         self.tapes = Tapes()
         self.control: ControlRunner | None = None
-        self._spending = _Spending(project.max_spend, cancellation)
-        self.observers: list[Observer] = [self._spending] if project.max_spend else []
+        self._spending = SpendLimit(project.max_spend, cancellation)
+        self.observers: list[Observer] = []
         self._base_trials: defaultdict[int, list[Trial]] = defaultdict(list)
         self._recovered: set[int] = set()
         agents = [suite.agent for suite in project.suites]
@@ -91,9 +71,6 @@ class Evaluation:
         """Scorers and judges outlive a restart of the agent."""
         self._is_shared = is_shared
         self._started = time.monotonic()
-        for suite in project.suites:
-            for name in suite.agent.secrets:
-                resources.redactor.add(resources.environment.get(name, ""))
         redact = resources.redactor.text
         self._accepted = [replace(each, reason=redact(each.reason)) for each in project.accepted]
         self.suites, self.cases = track(project.suites, resources.redactor, header.commit)
@@ -276,10 +253,13 @@ class Evaluation:
                 trials.control = expected_control(suite.agent, ran)
 
     def _announce(self, work: Sequence[Work], sides: int) -> None:
+        trials = sides * sum(len(each.cases) for each in work)
+        self._spending.expect(trials)
         for observer in self.observers:
-            observer.planned(sides * sum(len(each.cases) for each in work))
+            observer.planned(trials)
 
     def _tell(self, case: TrackedCase, trial: Trial) -> None:
+        self._spending.add(trial)
         for observer in self.observers:
             observer.finished(case, trial)
 
