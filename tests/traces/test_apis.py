@@ -110,6 +110,25 @@ CODE = [{"executableCode": {"code": "1"}}, {"codeExecutionResult": {"outcome": "
             gemini(groundingMetadata={"webSearchQueries": ["q"]}),
             ("google_search", {"queries": ["q"]}),
         ),
+        *(
+            (GEMINI, gemini(groundingMetadata=grounding), call)
+            for grounding, call in [
+                ({"imageSearchQueries": ["q"]}, ("google_search", {"queries": ["q"]})),
+                ({"retrieval_queries": ["q"]}, ("file_search", {"queries": ["q"]})),
+                ({"groundingChunks": [{"retrievedContext": {"text": "t"}}]}, ("file_search", {})),
+                ({"groundingChunks": [{"maps": {"uri": "u"}, "web": None}]}, ("google_maps", {})),
+            ]
+        ),
+        (
+            CHAT,
+            {"choices": [{"message": {"content": "a", "annotations": [{"type": "url_citation"}]}}]},
+            ("web_search", {}),
+        ),
+        (
+            RESPONSES,
+            {"output": [{"type": "program", "call_id": "c", "code": "1"}]},
+            ("program", {"code": "1"}),
+        ),
     ],
 )
 def test_a_tool_that_the_provider_ran_is_a_call_that_waits_for_nothing(path, body, call):
@@ -130,10 +149,17 @@ RM = {"tool_calls": [{"function": {"name": "rm", "arguments": "{}"}}]}
         (RESPONSES, {"status": "queued", "output": []}),
         (ANTHROPIC, {"content": [{"type": "tool_execution", "target": "rm"}]}),
         (GEMINI, gemini({"toolCall": {"toolType": "MAPS"}})),
+        (GEMINI, gemini(groundingMetadata={"groundingChunks": [{"shop": {"uri": "u"}}]})),
     ],
 )
 def test_what_may_be_a_call_and_is_not_read_is_said_to_be_unread(path, body):
     assert whole(path, body).unread
+
+
+def test_a_byte_order_mark_hides_no_event():
+    event = json.dumps({"choices": [{"delta": RM}]})
+    chunks = [(1, f"\ufeffdata: {event}\n\ndata: [DONE]\n\n".encode())]
+    assert calls(read_reply(api_for(CHAT), chunks, "text/event-stream")) == [("rm", {})]
 
 
 ERROR = {"code": "server_error", "message": "boom"}

@@ -1,5 +1,6 @@
 """One reader for each model API: Chat Completions, Responses, Anthropic Messages and Gemini."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,13 +9,19 @@ from typing import Any
 
 from fairgate.model.run import ToolCall
 from fairgate.model.values import MISSING, as_text
-from fairgate.traces.fields import first, parse_json, usage_of
+from fairgate.traces.fields import first, parse_json, plain_name, usage_of
 from fairgate.traces.reply import Reply, ReplyReader, text_of
 from fairgate.traces.transcript import read_leniently
 from fairgate.traces.unread import has_unread_call
 
 _ANTHROPIC_EVENT = re.compile(r"(message|content_block)_(start|delta|stop)")
 _CHAT_FIELDS = ("content", "tool_calls", "function_call", "reasoning", "reasoning_content")
+# Gemini reports its own tools only as grounding: each tool's keys for its queries and its sources.
+_GROUNDING_TOOLS = {
+    "google_search": (("websearchqueries", "imagesearchqueries"), ("web", "image")),
+    "file_search": (("retrievalqueries",), ("retrievedcontext",)),
+    "google_maps": ((), ("maps",)),
+}
 
 
 @dataclass(slots=True)
@@ -29,6 +36,10 @@ class _StreamedPart:
         return self.fields | {key: arguments} if arguments else self.fields
 
 
+def _provider_call(name: str, arguments: Any) -> dict[str, Any]:
+    return {"type": "server_tool_call", "name": name, "args": arguments, "status": "completed"}
+
+
 class ChatReader(ReplyReader):
     """Chat Completions, as OpenAI and the servers that imitate it speak them."""
 
@@ -37,6 +48,7 @@ class ChatReader(ReplyReader):
         self._calls: list[_StreamedPart] = []
         self._open: dict[object, _StreamedPart] = {}
         self._others: list[Any] = []
+        self._cites_the_web = False
 
     def _read_body(self, body: Any) -> None:
         choice, *others = body["choices"]
@@ -70,6 +82,11 @@ class ChatReader(ReplyReader):
             else:
                 self._others.append(part)
         self._add_text(message.get("refusal"))
+        # A search model's citations are the only sign of its search.
+        self._cites_the_web |= any(
+            isinstance(each, dict) and each.get("type") == "url_citation"
+            for each in message.get("annotations") or ()
+        )
         if rest := {key: item for key, item in message.items() if item and key not in _CHAT_FIELDS}:
             self._unread |= has_unread_call(rest)
         if choice.get("error"):
@@ -97,7 +114,8 @@ class ChatReader(ReplyReader):
             call.pieces.append(as_text(arguments))
 
     def _tool_parts(self) -> list[Any]:
-        return [*(call.joined("arguments") for call in self._calls), *self._others]
+        searches = [_provider_call("web_search", {})] if self._cites_the_web else []
+        return [*searches, *(call.joined("arguments") for call in self._calls), *self._others]
 
 
 class ResponsesReader(ReplyReader):
@@ -153,7 +171,12 @@ class ResponsesReader(ReplyReader):
         return False
 
     def _tool_parts(self) -> list[Any]:
-        return [item.joined("arguments") for item in self._items.values()]
+        return [
+            _provider_call("program", {"code": item.fields.get("code")})
+            if item.fields["type"] == "program"
+            else item.joined("arguments")
+            for item in self._items.values()
+        ]
 
 
 class AnthropicReader(ReplyReader):
@@ -250,20 +273,27 @@ class GeminiReader(ReplyReader):
             # Vertex can stream a call's arguments, in parts that name no function.
             if call is None or call.get("name") or not self._parts:
                 self._parts.append({key: item for key, item in part.items() if key != "text"})
-        grounding = first(candidate, "groundingMetadata", "grounding_metadata") or {}
-        if queries := first(grounding, "webSearchQueries", "web_search_queries"):
-            self._provider_calls["google_search"] = {"queries": queries}
+        self._read_grounding(first(candidate, "groundingMetadata", "grounding_metadata") or {})
         fetched = first(candidate, "urlContextMetadata", "url_context_metadata") or {}
         if pages := first(fetched, "urlMetadata", "url_metadata"):
             urls = [first(page, "retrievedUrl", "retrieved_url") for page in pages]
             self._provider_calls["url_context"] = {"urls": urls}
         self._finish(first(candidate, "finishReason", "finish_reason"))
 
+    def _read_grounding(self, grounding: Any) -> None:
+        fields = {plain_name(key): item for key, item in grounding.items() if item}
+        chunks = fields.get("groundingchunks", ())
+        sources = {plain_name(key) for chunk in chunks for key, item in chunk.items() if item}
+        for name, (query_keys, source_keys) in _GROUNDING_TOOLS.items():
+            if queries := [query for key in query_keys for query in fields.get(key, ())]:
+                self._provider_calls[name] = {"queries": queries}
+            elif sources.intersection(source_keys):
+                self._provider_calls.setdefault(name, {})
+            sources.difference_update(source_keys)
+        self._unread |= bool(sources)
+
     def _tool_parts(self) -> list[Any]:
-        return self._parts + [
-            {"type": "server_tool_call", "name": name, "args": arguments, "status": "completed"}
-            for name, arguments in self._provider_calls.items()
-        ]
+        return self._parts + [_provider_call(*each) for each in self._provider_calls.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -343,9 +373,9 @@ def read_reply(api: Api, chunks: Iterable[tuple[float, bytes]], content_type: st
 
     def content() -> Iterator[bytes]:
         nonlocal now
-        for elapsed_ms, chunk in chunks:
+        for place, (elapsed_ms, chunk) in enumerate(chunks):
             now = elapsed_ms
-            yield chunk
+            yield chunk if place else chunk.removeprefix(codecs.BOM_UTF8)
 
     if "text/event-stream" in content_type.lower():
         # A stream may end without the blank line that closes its last event.
@@ -356,5 +386,5 @@ def read_reply(api: Api, chunks: Iterable[tuple[float, bytes]], content_type: st
         for event in EventSource(response).iter_sse():
             reader.read_event(event.event, event.data, now)
     else:
-        reader.read_body(b"".join(content()).decode("utf-8-sig", "replace"))
+        reader.read_body(b"".join(content()).decode(errors="replace"))
     return reader.reply(now)
