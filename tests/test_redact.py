@@ -88,6 +88,11 @@ def test_more_names_of_credentials(name):
     assert credentials_in({name: "hunter2"}) == ["hunter2"]
 
 
+@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"])
+def test_headers_that_a_client_adds_are_credentials(name):
+    assert credentials_in({name: "x-team=hunter2"}) == ["x-team=hunter2"]
+
+
 @pytest.mark.parametrize("name", ["PWD", "OLDPWD", "MIN_PASS_RATE", "CACHE_BYPASS", "KEY_FILE"])
 def test_names_that_are_only_alike(name):
     assert credentials_in({name: "/home/app-1"}) == []

@@ -15,12 +15,13 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "[redacted]"
 MAX_DEPTH = 64
 PATTERN_SECONDS = 1.0
+_SHORTEST_START = 8
 
 _CREDENTIAL_NAME = re.compile(
     r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CRED(ENTIAL)?S?|(API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
     r"|[_-]KEYS?|[_-]PAT|AUTH|AUTHORIZATION|DSN|CONN(ECTION)?_?STR(ING)?)"
     r"($|[_-](?!UR[LI]$|FILE$|PATH$|DIR$|SOCK$|TYPE$|NAME$|ENDPOINT$))"
-    r"|((?<!BY)PASS|[_-](PWD?|SALT)|COOKIE|JWT|WEBHOOK|HOOK[_-]UR[LI])$",
+    r"|((?<!BY)PASS|[_-](PWD?|SALT)|COOKIE|JWT|WEBHOOK|(OTLP|CUSTOM)\w*_HEADERS|HOOK[_-]UR[LI])$",
     re.IGNORECASE,
 )
 _URL_PASSWORD = r"(://[^/\s:@]*+:)([^/\s@]++)(?=@)"
@@ -145,6 +146,8 @@ class Redactor:
                 text = text.replace(secret, MASK)
         for secret in self._of_one_run:
             text = text.replace(secret, MASK)
+        if text.endswith("…"):
+            text = self._without_cut_secret(text)
         if len(text) >= len(_LONG_WORD):
             text = _without_tokens(text)
         if ":" in text or "=" in text or "," in text or "-----" in text:
@@ -154,6 +157,16 @@ class Redactor:
                 text = pattern.sub(_mask, text, timeout=PATTERN_SECONDS)
             except TimeoutError:
                 return MASK
+        return text
+
+    def _without_cut_secret(self, text: str) -> str:
+        """A baseline may have cut its excerpt inside what was no secret at that time."""
+        for secret in self._secrets:
+            start = text.find(secret[:_SHORTEST_START], -len(secret) - 1)
+            while start >= 0:
+                if secret.startswith(text[start:-1]):
+                    return f"{text[:start]}{MASK}…"
+                start = text.find(secret[:_SHORTEST_START], start + 1)
         return text
 
     def data(self, value: Any, depth: int = 0) -> Any:
