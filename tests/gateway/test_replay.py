@@ -5,10 +5,13 @@ import json
 import os
 import re
 import subprocess
+import sys
 import urllib.request
 import zlib
+from pathlib import Path
 
 import pytest
+import yaml
 from support.provider import KEY, Said, use_named_tools
 from support.repos import Repo
 from support.servers import api_error
@@ -277,3 +280,59 @@ def test_a_callable_in_the_python_api_replays_also_when_it_blocks_the_loop(
     assert [case.replay for _, case in second.cases()] == ["unchanged"] * 3
     assert (second.verdict, provider.calls) == ("pass", 3)
     assert os.environ["OPENAI_BASE_URL"] == f"{provider.url}/v1"
+
+
+@pytest.mark.parametrize("separators", [(", ", ": "), (",", ":")])
+def test_one_line_from_a_recordings_note_covers_all_that_varies_in_a_result(
+    shop, provider, separators
+):
+    result = (
+        '{"found": f"Order {order[-1]} is here.", "took": random.random(), "id": str(uuid.uuid4())}'
+    )
+    shop.edit("shop.py", "import os", "import json, os, random, uuid")
+    shop.edit(
+        "shop.py",
+        'f"Order {order.split()[-1]} has shipped."',
+        f"json.dumps({result}, separators={separators})",
+    )
+    shop.project("", shop.cases(1), agent=AGENT, trials=2)
+    (note,) = shop.fairgate("run", env=provider.environment).report["warnings"]
+    line = yaml.safe_load(note.split("`")[-2])
+    took, id = (f'"{name}"{separators[1]}' for name in ("took", "id"))
+    assert line == {"replay": {"ignore": [rf'{took}[\d.]+|{id}"[0-9a-f-]{{36}}']}}
+
+    shop.project("", shop.cases(1), agent=AGENT, top=line)
+    shop.fairgate("run", "--out", "first", env=provider.environment)
+    assert replayed(shop.fairgate("run", "--replay", "first", env=provider.environment)) == {"0"}
+
+
+def test_the_clock_in_a_prompt_replays_and_a_bad_tape_means_a_live_run_and_a_note(shop, provider):
+    shop.edit("plain.py", "import json", "import datetime, json")
+    shop.edit("plain.py", "shop.SYSTEM", 'f"It is {datetime.datetime.now()}."')
+    shop.project("", shop.cases(3), agent=AGENT)
+    first = shop.fairgate("run", "--out", "first", env=provider.environment)
+    corrupt, missing = (first.out / "tapes" / first.cases[id]["trials"][0]["tape"] for id in "01")
+    corrupt.write_bytes(corrupt.read_bytes()[:-9])
+    missing.unlink()
+    result = shop.fairgate("run", "--replay", "first", env=provider.environment)
+    assert (result.report["verdict"], replayed(result), provider.calls) == ("pass", {"2"}, 6 + 4)
+    assert sorted(result.report["warnings"]) == [
+        f"A tape is {problem}, so its case ran live." for problem in ("corrupt", "missing")
+    ]
+
+
+MODEL_SERVER = """
+    import sys, threading
+    from support.provider import Provider
+    with Provider(port=int(sys.argv[1])):
+        threading.Event().wait()
+"""
+
+
+def test_a_model_server_of_the_repositorys_own_is_seen_and_never_taped(shop, provider):
+    served = shop.write({"model.py": MODEL_SERVER}).serving(sys.executable, "model.py")
+    url = served.pop("http")
+    shop.project("", shop.cases(1), agent=served | AGENT | {"ready": url})
+    environment = {"OPENAI_BASE_URL": url, "PYTHONPATH": str(Path(__file__).parent.parent)}
+    (trial,) = shop.fairgate("run", env=provider.environment | environment).cases["0"]["trials"]
+    assert (trial["outcome"], len(trial["model_calls"]), trial.get("tape")) == ("pass", 2, None)

@@ -20,6 +20,7 @@ from support.servers import (
     Reply,
     Server,
     api_error,
+    certificate,
     delta,
     events,
     openai_stream,
@@ -167,6 +168,23 @@ async def test_it_leads_nowhere_but_below_the_named_upstream():
                 ) as response:
                     assert response.status == 404
     assert not provider.requests
+
+
+async def test_an_https_upstream_is_verified_with_the_environments_authorities(tmp_path):
+    tls, authority = certificate(tmp_path)
+    with Server(says("Hi"), tls=tls) as provider:
+        for environment, status in (({"SSL_CERT_FILE": authority}, 200), ({}, 502)):
+            async with trial_through(provider.url, **environment) as trial:
+                assert (await trial.post())[0] == status
+    assert len(provider.requests) == 1
+
+
+async def test_a_login_in_the_upstreams_url_is_sent_and_not_shown_to_the_agent():
+    with Server(says("Hi")) as provider:
+        async with trial_through(provider.url.replace("//", "//user:p%40ss@")) as trial:
+            assert "user" not in trial.variables["LLM_URL"]
+            await trial.post()
+    assert provider.requests[0].headers["authorization"] == "Basic dXNlcjpwQHNz"
 
 
 async def test_a_redirect_within_the_upstream_comes_back_through_the_gateway():

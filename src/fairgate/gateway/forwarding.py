@@ -13,6 +13,7 @@ from fairgate.gateway.stream_usage import asking_for_usage
 from fairgate.gateway.tapes import MAX_REPLY_BYTES
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
+from fairgate.net.endpoint import _reason as reason_of
 from fairgate.net.transport import Connector, proxy_for, tls_for
 from fairgate.resources import Resources
 
@@ -122,7 +123,7 @@ class Forwarder:
         return f"{incoming.url.origin()}{route}{target.removeprefix(self.upstream.origin)}"
 
     def _network_fault(self, what: str, error: Exception) -> Fault:
-        reason = self._resources.quote(str(error) or type(error).__name__)
+        reason = self._resources.quote(reason_of(error))
         return Fault("unavailable", f"{SUBJECT} {what}: {reason}", "network")
 
 

@@ -42,6 +42,8 @@ class Observation:
         self.calls: list[ToolCall] = []
         self.first_request: Sequence[Part] = ()
         """If it was live."""
+        self.results: dict[bytes, Part] = {}
+        """The tools' results in its live requests, each once."""
         self.old_state_refused = False
         """The provider refused a live request that followed replayed ones."""
         self.fault: Fault | None = None
@@ -107,6 +109,9 @@ class Observation:
         request = self.recorder.normal(exchange.request)
         if not self._seen:
             self.first_request = request.parts
+        self.results |= {
+            part.encode(): part for part in request.parts if part.kind == "tool_result"
+        }
         if outage:
             self._outages[request.digest] = reading
         elif reading.whole:

@@ -79,9 +79,6 @@ class Recorder:
     def normal(self, request: Request) -> NormalRequest:
         return self._normal(request, self._periods())
 
-    def set_aside(self, text: str) -> str:
-        return setting_aside(Clock(self._periods()), self.ignore)(text)
-
     def record(self, request: NormalRequest, reply: RecordedReply, *, by_agent: bool) -> None:
         self._recorded.append(self._tape.encrypt(request, reply, by_agent))
 

@@ -1,7 +1,8 @@
 """Find text that differs between two runs of one commit, and the `ignore` that would cover it."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Container, Hashable, Iterator, Sequence
 
 from fairgate.gateway.clock import MARK
 from fairgate.gateway.observation import Observation
@@ -11,10 +12,11 @@ from fairgate.model.run import Difference
 from fairgate.model.values import as_text
 
 # A word with a digit in it.
-_WORD = re.compile(r"((?<![\w.:-])[A-Za-z_.:-]*+\d(?:[\w.:-]*\w)?)", re.ASCII)
+_WORD = re.compile(r"(\b(?<!\w[.:-])(?=\w)[A-Za-z_.:-]*+\d(?:[\w.:-]*\w)?)", re.ASCII)
 _RANDOM = re.compile(r"(?=[0-9a-f]*[a-f])[0-9a-f]{8}|\d{6}")
 _SEPARATOR = re.compile(r"([_.:-])")
-_CONTEXT_CHARACTERS = 24
+_LABEL = re.compile(rf"""["']?\b[A-Za-z][^,{{\[\n{MARK}]{{0,30}}\Z""")
+_MOST_WORDS = 5
 
 
 class VolatileText:
@@ -24,43 +26,67 @@ class VolatileText:
         self._seen: dict[int, list[str]] = {}
 
     def find(self, observation: Observation, suite: str, data: CaseData) -> list[Difference]:
-        """What a trial sent otherwise than an earlier one did."""
+        """Each part that a trial sent otherwise than an earlier one, with one pattern for it."""
         recorder = observation.recorder
         # A session's requests hold its earlier replies, which may differ for good reason.
         if not recorder.tapes_agent or data.session is not None:
             return []
-        case, given = (suite, data.id), as_text(data.as_json())
+        given = as_text(data.as_json())
         went_live = {(each.part, each.name) for each in recorder.differences or ()}
-        found: list[Difference] = []
-        for place, part in enumerate(observation.first_request):
-            found += self._compare((case, place), part)
+        found: defaultdict[tuple[str, str | None], list[Difference]] = defaultdict(list)
+        for place, part in _comparable(observation):
+            name, ids = (part.kind, part.name), recorder.known_calls
+            found[name] += self._compare((suite, data.id, place), part, ids)
             # Each case may run only once, but all share the system prompt and the tools.
-            if (part.kind, part.name) in went_live and not part.is_message:
-                found += self._compare(None, part, unless_in=given)
-        asked = {(call.name, as_text(call.arguments)): call for call in reversed(observation.calls)}
-        for (name, arguments), call in asked.items():
-            part = Part("tool_result", name, recorder.set_aside(as_text(call.result)))
-            scope = None if ("tool_result", name) in went_live else case
-            found += self._compare((scope, arguments), part, unless_in=given)
-        return list({each.ignore: each for each in found}.values())
+            if name in went_live and part.kind != "message":
+                found[name] += self._compare(place, part, ids, unless_in=given)
+        return [_joined(words) for words in found.values() if words]
 
     def _compare(
-        self, scope: Hashable, part: Part, *, unless_in: str | None = None
+        self, scope: Hashable, part: Part, ids: Container[str], unless_in: str | None = None
     ) -> Iterator[Difference]:
         """How a part differs from the first like it in `scope`, where it should be the same.
 
         With `unless_in`, only words that look random count, and none that this text has."""
-        for place, text in enumerate(strings_in(part.value)):
+        for place, text in enumerate(text for text in strings_in(part.value) if text not in ids):
             pieces = _WORD.split(text)
             words = pieces[1::2]
             key = hash((scope, part.kind, part.name, place, *pieces[::2]))
             earlier = self._seen.setdefault(key, words) if words else words
             for index, (old, new) in enumerate(zip(earlier, words, strict=False)):
-                counts = unless_in is None or (_RANDOM.search(new) and new not in unless_in)
-                if old != new and counts:
-                    lead = re.split(f"[\n{MARK}]", pieces[2 * index])[-1][-_CONTEXT_CHARACTERS:]
+                if old != new and (
+                    unless_in is None or (_RANDOM.search(new) and new not in unless_in)
+                ):
+                    label = _LABEL.search(pieces[2 * index][-60:])
+                    lead = label[0] if label else ""
                     pattern = _pattern(lead, old, new)
                     yield Difference(part.kind, part.name, lead + old, lead + new, pattern)
+
+
+def _comparable(observation: Observation) -> Iterator[tuple[Hashable, Part]]:
+    """What the model's own choices do not change: the first request, and each tool's result for
+    the same arguments."""
+    yield from enumerate(observation.first_request)
+    results: defaultdict[str | None, deque[Part]] = defaultdict(deque)
+    for part in observation.results.values():
+        results[part.name].append(part)
+    asked = set()
+    for call in observation.calls:
+        result = results[call.name].popleft() if results[call.name] else None
+        if result and (place := (call.name, as_text(call.arguments))) not in asked:
+            asked.add(place)
+            yield place, result
+
+
+def _joined(words: Sequence[Difference]) -> Difference:
+    kept = list({word.ignore: word for word in words}.values())[:_MOST_WORDS]
+    return Difference(
+        kept[0].part,
+        kept[0].name,
+        " … ".join(word.before or "" for word in kept),
+        " … ".join(word.after or "" for word in kept),
+        "|".join(word.ignore or "" for word in kept),
+    )
 
 
 def _pattern(lead: str, old: str, new: str) -> str:
@@ -68,24 +94,13 @@ def _pattern(lead: str, old: str, new: str) -> str:
     named = re.match(r"[A-Za-z_.:-]*[_.:-]", old)
     prefix = named[0] if named and new.startswith(named[0]) else ""
     old, new = old[len(prefix) :], new[len(prefix) :]
-    characters = _SEPARATOR.sub("", old + new)
-    if characters.isdigit():
-        kind = r"\d"
-    else:
-        kind = "[0-9a-f]" if re.fullmatch("[0-9a-f]+", characters) else "[A-Za-z0-9]"
     olds, news = _SEPARATOR.split(old), _SEPARATOR.split(new)
-    if olds[1::2] != news[1::2]:
+    if re.fullmatch(r"[\d.]+", old + new):
+        rest = r"[\d.]+"
+    elif olds[1::2] != news[1::2] or len(old) != len(new):
         rest = r"[\w.:-]+"
     else:
-        rest = "".join(
-            _escaped(a)
-            if index % 2 or not (a and b)
-            else kind + (f"{{{len(a)}}}" if len(a) == len(b) and kind != r"\d" else "+")
-            for index, (a, b) in enumerate(zip(olds, news, strict=True))
-        )
-    return _escaped(prefix or lead) + rest
-
-
-def _escaped(text: str) -> str:
-    """`re.escape` also escapes spaces and hyphens, which makes a pattern hard to read."""
-    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)
+        kind = "0-9a-f" if re.fullmatch("[0-9a-f_.:-]+", old + new) else "A-Za-z0-9"
+        rest = f"[{kind}{''.join(sorted(set(olds[1::2]), reverse=True))}]{{{len(old)}}}"
+    # `re.escape` also escapes spaces and hyphens, which makes a pattern hard to read.
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", prefix or lead) + rest

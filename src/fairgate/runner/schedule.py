@@ -71,7 +71,7 @@ class Runner:
             with Deadline(self._cancellation):
                 await self._start(work)
         await self._run_while_up(work, concurrency, state.breaker)
-        if state.gateway and state.breaker.answered and not state.saw_model_call:
+        if state.gateway and state.saw_model_call is False:
             self._side.note(_SAW_NO_CALL)
 
     async def _run_while_up(self, work: list[Work], concurrency: int, breaker: Breaker) -> None:
@@ -184,7 +184,8 @@ class Runner:
         if not run:
             slot = self._slot(agent, slots)
             run = await execute(prepared, side, agent, slot, context, deadline, answers, taping)
-            state.saw_model_call |= bool(run.model_calls)
+            if run.model_calls or (run.status == "completed" and not run.fault):
+                state.saw_model_call = state.saw_model_call or bool(run.model_calls)
         context.tap = taping
         grading = Grading(
             prepared.case, run, context, self._graders, answers, side.name, side.resources

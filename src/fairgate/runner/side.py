@@ -3,7 +3,7 @@
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 _SECONDS_TO_STOP = 2.0
 _SECONDS_TO_PRINT = 0.1
 _NOT_FOUND = 127
-_MOST_NOTES = 12
 
 
 def agent_breaker() -> Breaker:
@@ -44,7 +43,8 @@ class AgentState:
     gateway: "Gateway | None" = None
     missing_secrets: dict[str, Fault] = field(default_factory=dict)
     """It was started without these, to replay what it can."""
-    saw_model_call: bool = False
+    saw_model_call: bool | None = None
+    """Null until a run has made one, or has completed."""
 
 
 class Side:
@@ -59,6 +59,7 @@ class Side:
         self.started = time.time()
         self.notes: list[str] = []
         """For the report."""
+        self._noted: set[Hashable] = set()
         self._agents = agents or {}
         self._states: defaultdict[int, AgentState] = defaultdict(AgentState)
         self._built: set[str] = set()
@@ -71,11 +72,10 @@ class Side:
     def state(self, agent: Agent) -> AgentState:
         return self._states[id(agent)]
 
-    def note(self, text: str, about: str | None = None) -> None:
+    def note(self, text: str, about: Hashable = None) -> None:
         """Each thing is said once."""
-        if len(self.notes) < _MOST_NOTES and not any(
-            (about or text) in note for note in self.notes
-        ):
+        if (about or text) not in self._noted:
+            self._noted.add(about or text)
             self.notes.append(text)
 
     def tapes(self, agent: Agent) -> bool:

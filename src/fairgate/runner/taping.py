@@ -60,7 +60,7 @@ class Taping:
         recorder, redactor = self._recorder, self._side.resources.redactor
         if not (self._offered and recorder and recorder.agent_was_compared):
             for each in volatile if self._is_quotable else ():
-                self._side.note(_advice(each), about=each.ignore)
+                self._side.note(_advice(each), about=(each.part, each.name))
             return run
         quoted = {(each.part, each.name): each for each in volatile}
         differences = [
@@ -79,8 +79,9 @@ class Taping:
         """The trial with its tape's id, and that tape."""
         if not (recorder := self._recorder):
             return trial, None
-        # What left a trial ungraded, such as a judge's broken reply, must not come back.
-        content = recorder.finish(keep_new=trial.outcome != "ungraded" and not trial.run.outage)
+        # Half a run is no use, and a judge's broken reply must not come back.
+        is_broken = trial.run.fault or trial.run.outage or trial.cause == "judge"
+        content = recorder.finish(keep_new=not is_broken)
         if recorder.problem:
             self._side.note(recorder.problem)
         if content is None:
@@ -89,7 +90,9 @@ class Taping:
 
 
 def _advice(volatile: Difference) -> str:
+    quoted = (volatile.ignore or "").replace("'", "''")
     return (
         f"Two runs of this commit sent `{volatile.before}` and `{volatile.after}`, so they cannot "
-        f"be replayed. If that means nothing, add `{volatile.ignore}` to `replay.ignore`."
+        "be replayed. If that means nothing, add this to the manifest: "
+        f"`replay: {{ignore: ['{quoted}']}}`"
     )
