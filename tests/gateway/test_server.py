@@ -262,6 +262,7 @@ async def test_every_alias_leads_where_the_users_variable_led(
     [
         ("azure", {}, "AZURE_OPENAI_ENDPOINT is not set"),
         ("openai", {"OPENAI_BASE_URL": "localhost:1"}, "OPENAI_BASE_URL should lead to an http"),
+        ("openai", {"LANGSMITH_GATEWAY": "true"}, "needs OPENAI_BASE_URL to be set"),
         ({"LLM_URL": "${ELSEWHERE}"}, {}, "ELSEWHERE is not set"),
     ],
 )
@@ -479,6 +480,104 @@ async def test_openai_is_asked_for_a_streams_tokens_and_the_client_sees_no_sign_
             assert reply == (200, plain + done)
             tape, usages = trial.tape, [*usages, trial.run().usage]
     assert (usages, len(provider.requests)) == ([Usage(10, 5), Usage(10, 5), None], 2)
+
+
+async def test_the_agents_sdk_keeps_the_name_of_its_token_limit_at_openai(monkeypatch):
+    with Server(says("Hi")) as provider:
+        own_address(monkeypatch, provider.url)
+        async with trial_through("openai") as trial:
+            for client in ("Agents/Python 0.30.0", "OpenAI/Python 3.77.0"):
+                options = {"variable": "OPENAI_BASE_URL", "headers": {"user-agent": client}}
+                await trial.post(ASK | {"max_tokens": 9}, **options)
+    sent = [request.json for request in provider.requests]
+    assert sent == [ASK | {"max_completion_tokens": 9}, ASK | {"max_tokens": 9}]
+
+
+async def test_a_login_with_no_key_gets_no_placeholder():
+    with refusing_url() as url:
+        environment = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_FEDERATION_RULE_ID": "rule"}
+        async with trial_through("anthropic", **environment) as trial:
+            assert "ANTHROPIC_API_KEY" not in trial.variables
+
+
+@pytest.mark.parametrize(
+    ("first", "role", "reported", "gap"),
+    [
+        ("Thought: Go.\nAction: delete_account", "user", {}, "unread"),
+        ("<code>delete_account()</code>", "assistant", {}, "unread"),
+        ("<code>delete_account()</code>", "assistant", {"trace_gap": None}, None),
+        ("Which order?", "assistant", {"turns": 2}, None),
+        ("billing", "user", {}, None),
+    ],
+)
+async def test_tools_that_are_called_in_words_leave_a_gap(first, role, reported, gap):
+    with Server(says(first), says("Done.")) as provider:
+        async with trial_through(provider.url) as trial:
+            await trial.post()
+            await trial.post(
+                ASK | {"messages": [*ASK["messages"], {"role": role, "content": first}]}
+            )
+    assert trial.run(**reported).trace_gap == gap
+
+
+@pytest.mark.parametrize(
+    ("path", "gap"),
+    [
+        ("/interactions", "unread"),
+        ("/threads/t/runs", "unread"),
+        ("/models/m:predict", "unread"),
+        ("/models/m:batchEmbedContents", None),
+        ("/messages/count_tokens", None),
+        ("/audio/speech", None),
+    ],
+)
+async def test_an_unknown_path_may_hide_a_call(path, gap):
+    with Server(says("Hi"), {}) as provider:
+        async with trial_through(provider.url) as trial:
+            await trial.post()
+            await trial.post({}, path)
+    assert trial.run().trace_gap == gap
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "counts"),
+    [
+        ("final_result", "Final result processed.", False),
+        ("final_result_publish", "Published.", True),
+        ("final_results", "Final result processed.", True),
+    ],
+)
+async def test_only_pydantic_ais_own_output_tool_is_no_call(name, result, counts):
+    reply = says(None, ("a", name, {}))
+    history = [
+        reply["choices"][0]["message"],
+        {"role": "tool", "tool_call_id": "a", "content": result},
+    ]
+    with Server(reply, says("Done.")) as provider:
+        async with trial_through(provider.url) as trial:
+            await trial.post()
+            await trial.post(ASK | {"messages": history})
+    assert len(trial.run().tool_calls) == counts
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "reply", "taped"),
+    [
+        ("POST", CHAT, api_error(400, f"Cannot use `Bearer {KEY}`."), False),
+        ("POST", "/realtime/client_secrets", {"value": "ek_1"}, False),
+        ("POST", "/upload/files", Reply({}, 200, {"x-goog-upload-url": "/next"}), False),
+        ("GET", "/files", {"data": []}, False),
+        ("GET", "/files/file-9f8e7d6c5b4a39281706", {"bytes": 1}, True),
+        ("GET", "/models", {"data": []}, True),
+    ],
+)
+async def test_no_tape_holds_a_credential_or_what_only_one_opens(method, path, reply, taped):
+    with Server(reply) as provider:
+        async with trial_through(provider.url) as trial:
+            url, headers = trial.variables["LLM_URL"] + path, {"authorization": f"Bearer {KEY}"}
+            async with trial.session.request(method, url, headers=headers) as response:
+                await response.read()
+    assert bool(trial.tape) == taped
 
 
 def own_address(monkeypatch, url):

@@ -1,12 +1,14 @@
 """One request that passed the gateway, and what became of it."""
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from fairgate.faults.rules import from_reply
-from fairgate.gateway.requests import Request
-from fairgate.gateway.stream_usage import UsageRemover
+from fairgate.gateway.openai_defaults import UsageRemover
+from fairgate.gateway.requests import Request, credentials_of
 from fairgate.gateway.tapes import RecordedReply
 from fairgate.model.errors import Fault
 from fairgate.resources import Resources
@@ -18,6 +20,9 @@ SUBJECT = "the model provider"
 # A client that leaves sooner than this has more likely changed its mind than given up.
 _PATIENCE_MS = 1000
 _NOT_THERE = (404, 405)
+_MAKES_CREDENTIAL = re.compile(r"/realtime/|/client_secrets|/auth_?[tT]okens")
+# Anyone can guess a request for all of an account's files, but not for one by its id.
+_NOT_A_LISTING = re.compile(r"/models\b|/api/(tags|version)$|/[\w-]*[_-][A-Za-z0-9]{16}")
 
 
 def gateway_fault(problem: str) -> Fault:
@@ -37,6 +42,8 @@ class Exchange:
     """The whole body came."""
     fault: Fault | None = None
     recorded: RecordedReply | None = None
+    needs_headers: bool = False
+    """The client cannot go on without one of the reply's headers, which no tape keeps."""
     seems_late: bool = False
     """It seems to be an earlier trial's, so that only its outage counts for the present one."""
     usage_remover: UsageRemover | None = None
@@ -53,6 +60,18 @@ class Exchange:
     @property
     def body(self) -> bytes:
         return b"".join(chunk for _, chunk in self.chunks)
+
+    @property
+    def may_be_taped(self) -> bool:
+        """A tape's key leaves the credential out, so it must hold nothing that only that opens."""
+        request, body = self.request, self.body
+        path = urlsplit(request.url).path
+        if self.needs_headers or _MAKES_CREDENTIAL.search(path):
+            return False
+        if request.method == "GET" and not _NOT_A_LISTING.search(path):
+            return False
+        keys = (value.split()[-1] for value in credentials_of(request) if value.strip())
+        return not any(len(key) >= 8 and key.encode(errors="replace") in body for key in keys)
 
     def for_client(self, chunk: bytes) -> bytes:
         return self.usage_remover.feed(chunk, self.ended) if self.usage_remover else chunk

@@ -1,5 +1,6 @@
 """Send a request on to its upstream, and pass the reply back as it arrives."""
 
+from base64 import b64encode
 from collections.abc import Iterable
 from urllib.parse import unquote, urljoin
 
@@ -9,11 +10,10 @@ from aiohttp import web
 from yarl import URL
 
 from fairgate.gateway.exchanges import SUBJECT, Exchange, gateway_fault
-from fairgate.gateway.stream_usage import asking_for_usage
 from fairgate.gateway.tapes import MAX_REPLY_BYTES
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
-from fairgate.net.endpoint import _reason as reason_of
+from fairgate.net.endpoint import reason_of
 from fairgate.net.transport import Connector, proxy_for, tls_for
 from fairgate.resources import Resources
 
@@ -23,6 +23,7 @@ MAX_HEADER_BYTES = 2**16
 _ONE_HOP = frozenset({"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"})
 # Bodies are read decoded, and aiohttp asks only for the encodings that it can undo.
 _OURS = frozenset({"host", "expect", "content-length", "content-encoding", "accept-encoding"})
+_NEEDED_HEADERS = ("location", "x-goog-upload-url", "x-goog-upload-status")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -73,6 +74,7 @@ class Forwarder:
                 return refuse(exchange, 401, keyless)
             exchange.status = reply.status
             exchange.content_type = reply.headers.get("content-type", "")
+            exchange.needs_headers = any(name in reply.headers for name in _NEEDED_HEADERS)
             outgoing = web.StreamResponse(status=reply.status)
             outgoing.headers.extend(end_to_end(reply.headers.items()))
             if location := reply.headers.get("location"):
@@ -104,11 +106,9 @@ class Forwarder:
         # A model server of the user's own may need no key.
         headers = [pair for pair in request.headers if PLACEHOLDER not in pair[1]]
         if base.username:
-            login = aiohttp.BasicAuth(unquote(base.username), unquote(base.password or ""))
+            login = unquote(f"{base.username}:{base.password or ''}").encode()
             headers = [pair for pair in headers if pair[0].lower() != "authorization"]
-            headers.append(("authorization", login.encode()))
-        if exchange.usage_remover:
-            body = asking_for_usage(request.body)
+            headers.append(("authorization", f"Basic {b64encode(login).decode()}"))
         url = URL(request.url, encoded=True)
         return await self._session.request(
             request.method, url, headers=headers, data=body or None, allow_redirects=False

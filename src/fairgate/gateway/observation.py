@@ -1,24 +1,27 @@
 """What the gateway saw of one trial, and what that adds to its run."""
 
+import re
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
-from urllib.parse import urlsplit
 
 from fairgate.gateway.exchanges import Exchange, Reading, gateway_fault
 from fairgate.gateway.recorder import Recorder
 from fairgate.gateway.requests import Part
 from fairgate.gateway.tapes import RecordedReply
+from fairgate.gateway.unseen import TextLoop, may_call_tools
 from fairgate.model.errors import Fault
 from fairgate.model.run import ModelCall, Run, ToolCall, Usage, whole_usage
+from fairgate.model.values import as_text
 from fairgate.resources import Resources
 from fairgate.traces.calls import merge_calls, pair_calls
 
 _REFUSALS = (400, 404, 409, 410, 422)
-_PROMPT_FIELDS = frozenset({"messages", "contents", "prompt"})
+_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
+_OUTPUT_RESULT = re.compile(r"Final result processed|Output tool not used|validation error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,7 @@ class Observation:
         self._seen: list[_Seen] = []
         self._outages: dict[bytes, Reading] = {}
         self._unread = False
+        self._text_loop = TextLoop()
 
     @property
     def saw_calls(self) -> bool:
@@ -116,7 +120,7 @@ class Observation:
             self._outages[request.digest] = reading
         elif reading.whole:
             self._outages.pop(request.digest, None)
-            if self.recorder.tapes_agent:
+            if self.recorder.tapes_agent and exchange.may_be_taped:
                 reply = RecordedReply(
                     exchange.status,
                     exchange.content_type,
@@ -134,11 +138,12 @@ class Observation:
             asked = api.read_request(body)
             _add_results(self.calls, asked.calls, asked.results)
         answered = 200 <= exchange.status < 300 and not reading.outage
-        generates = answered and bool(api or _asks_for_text(request.url, body))
+        generates = answered and bool(api or may_call_tools(request.url))
         if reply:
             self.calls += reply.calls
             self.recorder.known_calls.update((call.id, call.name) for call in reply.calls)
             self._unread |= reply.unread
+            self._text_loop.note(body, reply)
         else:
             self._unread |= generates
         call = replace(
@@ -168,7 +173,8 @@ class Observation:
         gap = run.trace_gap
         if any(each.generates for each in seen) and gap in (None, "unreported", "error"):
             # An agent that reports its calls vouches for those that the gateway could not read.
-            gap = "unread" if self._unread and gap else None
+            unread = self._unread or self._text_loop.is_likely(run.turns)
+            gap = "unread" if unread and gap else None
         seen_calls = [call for call in self.calls if not _is_the_answer(call, run)]
         outage = self._outage(run)
         # A server that answers 500 for an outage has no fault of its own.
@@ -244,16 +250,13 @@ def _replayed_ms(seen: Sequence[_Seen]) -> float:
     return total
 
 
-def _asks_for_text(url: str, body: dict[str, Any]) -> bool:
-    counts_tokens = "token" in urlsplit(url).path.rpartition("/")[2].lower()
-    return bool(body.keys() & _PROMPT_FIELDS) and not counts_tokens
-
-
 def _is_the_answer(call: ToolCall, run: Run) -> bool:
     """Frameworks ask for a structured answer by offering the model a tool that is never run."""
+    was_not_run = call.pending or _OUTPUT_RESULT.search(as_text(call.error or call.result)[:200])
+    is_pydantic_ais = bool(_OUTPUT_TOOL.fullmatch(call.name) and was_not_run)
     is_output = call.pending and bool(call.arguments) and call.arguments == run.output
     # Under any other name it counts as a call, unless the agent's own full account leaves it out.
-    return call.name.startswith("final_result") or (is_output and run.trace_gap is None)
+    return is_pydantic_ais or (is_output and run.trace_gap is None)
 
 
 def _fuller(seen: Usage | None, reported: Usage | None) -> Usage | None:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from fairgate.gateway.clock import MARK, Clock
+from fairgate.gateway.upstreams import PLACEHOLDER
 from fairgate.model.patterns import compile_pattern
 from fairgate.model.run import Difference
 from fairgate.model.values import as_text
@@ -89,7 +90,12 @@ def _is_system(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") in ("system", "developer")
 
 
-def is_credential(name: str) -> bool:
+def credentials_of(request: Request) -> list[str]:
+    fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
+    return [value for name, value in fields if _is_credential(name) or PLACEHOLDER in value]
+
+
+def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(name.lower()))
 
 
@@ -128,7 +134,9 @@ class NormalRequest:
         self._numbers: dict[str, str] = {}
         self._tool_names: dict[str, str] = {}
         url = urlsplit(request.url)
-        query = [pair for pair in url.query.split("&") if not is_credential(pair.partition("=")[0])]
+        query = [
+            pair for pair in url.query.split("&") if not _is_credential(pair.partition("=")[0])
+        ]
         self._upstream = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         self._target = f"{request.method} {url.path}?{'&'.join(query)}"
         self._headers: dict[str, list[str]] = {}
@@ -137,7 +145,7 @@ class NormalRequest:
             name = name.lower()
             if name == "content-type" and value.startswith("multipart/"):
                 value, _, boundary = value.partition("boundary=")
-            if not (_INERT_HEADER.fullmatch(name) or is_credential(name)):
+            if not (_INERT_HEADER.fullmatch(name) or _is_credential(name)):
                 self._headers.setdefault(name, []).append(self._text(value))
         if isinstance(request.body, bytes):
             pieces = request.body.split(boundary.encode()) if boundary else [request.body]

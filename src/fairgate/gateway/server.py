@@ -1,6 +1,7 @@
 """The HTTP server on loopback, which replays a request or passes it on to its upstream."""
 
 import asyncio
+import json
 import logging
 import os
 import socket
@@ -8,7 +9,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
-from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -16,9 +16,9 @@ from aiohttp import web
 from fairgate.gateway.attribution import Attribution
 from fairgate.gateway.exchanges import Exchange, gateway_fault
 from fairgate.gateway.forwarding import MAX_HEADER_BYTES, Forwarder, end_to_end, refuse
-from fairgate.gateway.requests import Request, is_credential, parse_body
+from fairgate.gateway.openai_defaults import UsageRemover, with_defaults
+from fairgate.gateway.requests import Request, credentials_of, parse_body
 from fairgate.gateway.sockets import SocketOwners
-from fairgate.gateway.stream_usage import UsageRemover, lacks_usage
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
 from fairgate.resources import Resources
@@ -93,8 +93,10 @@ class Server:
         raw = await _read_body(incoming)
         request = Request(incoming.method, url, headers, parse_body(raw or b""))
         exchange = Exchange(request, api_for(url))
-        if lacks_usage(forwarder.upstream, request):
-            exchange.usage_remover = UsageRemover()
+        if changed := with_defaults(forwarder.upstream, request):
+            raw = json.dumps(changed).encode()
+            if changed.get("stream_options") != request.body.get("stream_options"):
+                exchange.usage_remover = UsageRemover()
         observation = None
         try:
             observation, exchange.seems_late = self._attribution.find(
@@ -149,12 +151,10 @@ class Server:
 
     def _lacks_key(self, request: Request) -> Fault | None:
         """A client may send a placeholder beside a token that it got some other way."""
-        fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
-        unset = [value.partition(PLACEHOLDER)[2] for _, value in fields if PLACEHOLDER in value]
+        sent = credentials_of(request)
+        unset = [value.partition(PLACEHOLDER)[2] for value in sent if PLACEHOLDER in value]
         self.used_as_keys.update(unset)
-        if not unset or any(
-            is_credential(name) and PLACEHOLDER not in value for name, value in fields
-        ):
+        if not unset or len(unset) < len(sent):
             return None
         return Fault("secret", f"{unset[0]} is not set, or is empty", "missing_secret", True)
 

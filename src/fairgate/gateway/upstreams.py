@@ -20,10 +20,13 @@ class _Provider:
     url: str | None
     variables: Sequence[str]
     keys: Sequence[str] = ()
+    """Its keys' variables, and those that choose a login with no key."""
     prefix: str = ""
     """Some clients add this to the base URL themselves, and others expect it to be there."""
     unprefixed: tuple[str, ...] = ()
     """How the paths of those others start."""
+    elsewhere: Sequence[str] = ()
+    """Variables that may lead a client elsewhere, and that a base URL would override."""
     restores: Mapping[str, str] = field(default_factory=dict)
     """Turns back on what a client turns off once its base URL is not the provider's own."""
 
@@ -31,20 +34,35 @@ class _Provider:
 _OPENAI_PATHS = ("/chat/completions", "/completions", "/responses", "/embeddings", "/models")
 PROVIDERS = {
     "openai": _Provider(
-        "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)
+        "https://api.openai.com/v1",
+        ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+        ("OPENAI_API_KEY",),
+        elsewhere=("LANGSMITH_GATEWAY",),
     ),
     "anthropic": _Provider(
         "https://api.anthropic.com",
         ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        (
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "ANTHROPIC_FEDERATION_RULE_ID",
+            "ANTHROPIC_PROFILE",
+        ),
         "/v1",
         ("/messages", "/models", "/files"),
+        ("LANGSMITH_GATEWAY", "ANTHROPIC_PROFILE"),
         {"ENABLE_TOOL_SEARCH": "true"},
     ),
     "gemini": _Provider(
         "https://generativelanguage.googleapis.com",
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+        (
+            "GEMINI_API_KEY",
+            "GOOGLE_API_KEY",
+            "GOOGLE_GENERATIVE_AI_API_KEY",
+            "GOOGLE_GENAI_USE_VERTEXAI",
+        ),
         "/v1beta",
         ("/models", "/cachedContents"),
     ),
@@ -135,6 +153,10 @@ def _of_provider(provider: _Provider, stated: str | None, resources: Resources) 
     if common and provider.prefix:
         common = common._replace(path=common.path.rstrip("/").removesuffix(provider.prefix))
     first = provider.variables[0]
+    for name in () if common or stated else provider.elsewhere:
+        if _is_on(name, resources.environment):
+            problem = f"{name} may lead the agent elsewhere, so the gateway needs {first} to be set"
+            raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
     common = common or _parse(first, stated or provider.url or resources.require(first))
     is_default = common.geturl().rstrip("/") == provider.url
     return [
@@ -144,6 +166,10 @@ def _of_provider(provider: _Provider, stated: str | None, resources: Resources) 
         else Upstream(name, common, provider.keys, provider, is_default)
         for name in provider.variables
     ]
+
+
+def _is_on(variable: str, environment: Mapping[str, str]) -> bool:
+    return environment.get(variable, "").strip().lower() not in ("", "0", "false", "no")
 
 
 def _parse(variable: str, url: str) -> SplitResult:
@@ -188,10 +214,9 @@ def placeholder_keys(
 
     An agent may choose its provider by the key that it finds, so one key is never joined by
     placeholders for the others."""
-    present = {name for name, value in environment.items() if value.strip()}
-    missing = [name for name in secrets if name not in present]
+    missing = [name for name in secrets if not environment.get(name, "").strip()]
     keys = {key for upstream in upstreams for key in upstream.keys}
-    if not keys & present:
+    if not any(_is_on(key, environment) for key in keys):
         missing += [key for key in keys if key.endswith("_API_KEY")]
     placeholders = {name: PLACEHOLDER + name for name in missing}
     if "OPENAI_API_KEY" in placeholders:
