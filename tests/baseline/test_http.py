@@ -2,11 +2,14 @@
 
 import base64
 import random
+import subprocess
+import sys
 import threading
 
 import psutil
 import pytest
 from support.git_server import GitServer
+from support.sandbox import wait_for
 from support.stores import REF, found, local_store, put, remote_store
 
 from fairgate.baseline import notes
@@ -35,6 +38,21 @@ def over_http(repo, server):
 def git_processes(server):
     commands = (" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
     return [command for command in commands if server.url in command]
+
+
+def test_a_fetch_from_a_silent_remote_ends_when_the_gate_is_killed(repo, server):
+    server.faults["refs"].append("hang")
+    script = f"""if True:
+        import pathlib
+        from fairgate.git.checkout import Checkout
+        from fairgate.git.remote import Remote
+        from fairgate.git.repository import Repository
+        Repository.remote(Checkout.find(pathlib.Path()), Remote({server.url!r}, {TOKEN!r})).tip("x")
+    """
+    with subprocess.Popen([sys.executable, "-c", script], cwd=repo.path) as gate:
+        server.hanging.wait()
+        gate.kill()
+    wait_for(lambda: not git_processes(server))
 
 
 def test_the_token_is_in_no_file(repo, server, tmp_path, monkeypatch):

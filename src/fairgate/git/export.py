@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from fairgate.git.program import Git, GitError
 from fairgate.git.remote import Clone
 from fairgate.git.repository import Repository, failing
 from fairgate.model.errors import JobError
+from fairgate.process.children import Family
 
 _SECONDS = 600
 _CHECKOUT_SETTINGS = ("core.autocrlf", "core.eol", "core.symlinks")
@@ -20,8 +21,8 @@ _CHECKOUT_SETTINGS = ("core.autocrlf", "core.eol", "core.symlinks")
 def export(repository: Repository, commit: str, folder: Path) -> list[str]:
     """Returns the paths that could not be filled as they are in the checkout. Raises `JobError`."""
     tree = objects.tree(repository.listing(commit))
-    with failing(f"Commit {commit[:7]} could not be checked out"):
-        git = _new_repository(repository, commit, folder)
+    with failing(f"Commit {commit[:7]} could not be checked out"), closing(Family()) as family:
+        git = replace(_new_repository(repository, commit, folder), family=family)
         _copy_objects(repository, commit, git)
         git.run("read-tree", "--reset", "-u", commit)
         filtered = git.filtered(list(tree))

@@ -10,10 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
+
+if TYPE_CHECKING:
+    from fairgate.process.children import Family
 
 Config = Sequence[tuple[str, str]]
 Input = bytes | Iterable[bytes]
@@ -73,6 +76,8 @@ class Git:
     online: bool = False
     timeout: float = 120
     cancellation: Cancellation = field(default_factory=Cancellation)
+    family: "Family | None" = None
+    """Ends a command that may run for long, if the gate is killed."""
 
     def at(self, folder: Path, **env: str) -> Self:
         """The same program, for another repository."""
@@ -168,6 +173,8 @@ class Git:
         timer = threading.Timer(self.timeout, kill)
         timer.daemon = True
         timer.start()
+        if self.family:
+            self.family.note_group(process.pid)
         try:
             with self.cancellation.notifying(kill):
                 yield
@@ -179,6 +186,8 @@ class Git:
         finally:
             timer.cancel()
             kill()
+            if self.family:
+                self.family.forget_group(process.pid)
 
     def _environment(self) -> dict[str, str]:
         env = {

@@ -9,7 +9,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Collection, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from fairgate.git import objects
 from fairgate.git.checkout import Checkout
 from fairgate.git.program import Config, Git, GitError, GitTimeout
 from fairgate.model.cancellation import Cancellation
-from fairgate.process.children import temporary_folder
+from fairgate.process.children import Family, temporary_folder
 
 TIMEOUT = 60.0
 ORIGIN_TIMEOUT = 4.0
@@ -244,7 +244,9 @@ class Connection:
 
     def _scratch(self) -> Git:
         # Written by hand because `git init` takes as long as the fetch that follows.
-        self._folder = self._folder or self._opened.enter_context(temporary_folder())
+        if not self._folder:
+            self._folder = self._opened.enter_context(temporary_folder())
+            self._family = self._opened.enter_context(closing(Family()))
         folder = Path(mkdtemp(dir=self._folder))
         (folder / "objects").mkdir()
         (folder / "refs").mkdir()
@@ -253,7 +255,7 @@ class Connection:
             "[core]\nbare = true\nrepositoryFormatVersion = 1\n"
             f"[extensions]\nobjectFormat = {objects.object_format(self._checkout.head or '')}\n"
         )
-        return replace(self._open(folder), cancellation=self._cancellation)
+        return replace(self._open(folder), cancellation=self._cancellation, family=self._family)
 
     def _open(self, folder: Path) -> Git:
         # The agent can write to $HOME, so the config there must not see the token. Ours stands in

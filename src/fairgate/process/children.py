@@ -154,9 +154,13 @@ class Family:
         async with anyio.create_task_group() as stopping:
             for child in list(self.children):
                 stopping.start_soon(child.stop, GRACE_SECONDS)
+        await anyio.to_thread.run_sync(self.close)
+
+    def close(self) -> None:
+        """Ends what is left of the noted groups."""
         assert self._janitor.stdin
         self._janitor.stdin.close()
-        await anyio.to_thread.run_sync(self._janitor.wait)
+        self._janitor.wait()
 
 
 @cache
