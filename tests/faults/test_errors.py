@@ -137,6 +137,16 @@ def logged(error):
         ("Error: connect ECONNREFUSED 127.0.0.1:443\n", "network"),
         ("curl: (7) Failed to connect to 127.0.0.1 port 9\n", "network"),
         ('Post "http://127.0.0.1:9": dial tcp 127.0.0.1:9: connect: connection refused', "network"),
+        ('POST "http://127.0.0.1:9/v1": 429 Too Many Requests {}\nexit status 1', "service_error"),
+        ('POST "http://127.0.0.1:9/v1": 400 Bad Request {}', OWN),
+        (
+            "panic: error, status code: 503\n\ngoroutine 1 [running]:\nmain.main()\n\ta.go:9\n",
+            "service_error",
+        ),
+        ("error, status code: 503\npanic: nil\n\ngoroutine 1 [running]:\nf()\n\ta.go:9\n", OWN),
+        ("Caused by: java.net.ConnectException: No\n\tat A.f(A.java:1)\n\t... 3 more\n", "network"),
+        ("java.net.ConnectException\njava.lang.NullPointerException\n\tat A.f(A.java:1)\n", OWN),
+        ("a.rb:3:in 'f': Connection refused (Errno::ECONNREFUSED)\n\tfrom a.rb:5\n", "network"),
     ],
 )
 def test_only_the_error_that_a_log_ends_in_counts(log, expected, tmp_path):

@@ -36,7 +36,9 @@ _PYTHON_ERROR = re.compile(
     r'^  File "(.*)", line \d+.*\n((?:   .*\n|  \[.*\n)*)([\w<>.]+)(?:: |$)', re.MULTILINE
 )
 _AFTERMATH = re.compile(
-    r"^Exception ignored .*\nTraceback.*\n(?: .*\n)*.*|^ ?(?:npm (?:error|ERR!)|ELIFECYCLE).*",
+    r"^Exception ignored .*\nTraceback.*\n(?: .*\n)*.*|^ ?(?:npm (?:error|ERR!)|ELIFECYCLE).*"
+    # The frames of Java, Ruby and Go, and the last words of `go run`.
+    r"|^\t(?:at|from|\.\.\.) .*|^goroutine \d+ \[.*(?:\n.+\n\t.+)*|^exit status \d+$",
     re.MULTILINE,
 )
 _NODE_ERROR = re.compile(r"(?:\b(\w*Error)|DOMException \[(\w+)\])(?: \[\w+\])?: (.*)")
@@ -52,7 +54,11 @@ _NETWORK_LINE = re.compile(
     r"|(^|: )fetch failed$|\[Errno \d+\] Connection (refused|reset by peer)>?$"
     r"|^curl: \((6|7|28|35|52|56)\)|^curl: \(22\) .* error: (5\d\d|429)"
     r"|dial tcp.*: (connection refused|i/o timeout|no such host)$"
+    r"|\bjava\.net\.(http\.)?(Connect|UnknownHost|NoRouteToHost|\w+Timeout)Exception\b"
+    r"|\((Errno::E(CONN[A-Z]+|TIMEDOUT|[A-Z]+UNREACH)|Net::(Open|Read)Timeout)\)$"
 )
+# How the model clients for Go word an error reply.
+_STATUS_LINE = re.compile(r'(?:POST "https?://\S+": |error, status code: )([45]\d\d)\b')
 
 
 @dataclass(slots=True)
@@ -160,6 +166,8 @@ def read_stderr(stderr: str) -> Error | None:
     if error := _uncaught(log) or _node_logged(log):
         return error
     line = log[-1000:].rpartition("\n")[2]
+    if status := _STATUS_LINE.search(line):
+        return Error(message=line, status=int(status[1]))
     return Error(message=line, codes=["ECONNFAILED"]) if _NETWORK_LINE.search(line) else None
 
 
