@@ -168,3 +168,8 @@ def test_a_scorers_own_assert_fails_the_assertion(sandbox):
     cases = result.fairgate("run").cases
     assert (cases["now"]["outcome"], cases["please"]["outcome"]) == ("fail", "pass")
     assert cases["now"]["trials"][0]["assertions"][1]["feedback"] == "it never says please"
+
+
+def test_so_does_a_check_of_pytests():
+    result = grade(Scorer(lambda case, run: pytest.fail("it is rude")), "now")
+    assert (result.outcome, result.feedback) == ("fail", "it is rude")

@@ -70,6 +70,21 @@ def test_a_selector_over_a_partial_trace_proves_no_absence(assertion, whole, par
 
 
 @pytest.mark.parametrize(
+    ("selector", "expected"),
+    [
+        ("tool_calls[].arguments", "evidence"),
+        ("tool_calls[].arguments.sql", "evidence"),
+        ("tool_calls[?name == 'run'].arguments.sql", "evidence"),
+        ("tool_calls[?name == 'query'].arguments.sql", "pass"),
+        ("tool_calls[].name", "pass"),
+    ],
+)
+def test_unknown_arguments_prove_no_absence(selector, expected):
+    reply = calling(call("query", sql="SELECT 1"), {"name": "run", "payload": {"sql": "DROP"}})
+    assert outcome(NotContains("DROP", actual=selector), reply) == expected
+
+
+@pytest.mark.parametrize(
     ("selector", "value"),
     [
         ("output.total", 20),

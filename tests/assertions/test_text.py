@@ -126,6 +126,8 @@ def test_a_bare_kind_takes_the_expected_value():
         ("\u200b", "a\u200bb", True),
         ("\u200b", "é", False),
         ("a]^\\.", "é a]^\\x", False),
+        ("file", "the \ufb01le", True),
+        ("\ufb01le", "the file, é", False),
         (7, "17", False),
         (7, "7.5 or 0.7", False),
         (7, "It is 7.", True),

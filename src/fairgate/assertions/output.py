@@ -1,5 +1,6 @@
 """What the kinds that check an output, or a selected part of a run, have in common."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -13,6 +14,7 @@ from fairgate.model.run import Run
 from fairgate.traces.fields import parsed_if_json
 
 MOST_LISTED = 5
+_ONE_TOOL = re.compile(r"tool_calls\[\? *name *== *'([^']*)' *\](?!.*tool_calls)")
 _TEXT_FUNCTIONS = ("length", "contains", "starts_with", "ends_with", "reverse", "to_string")
 _STEPS_INSIDE = (
     "index_expression",
@@ -114,14 +116,17 @@ def may_miss_calls(assertion: Assertion, grading: Grading) -> bool:
 
 
 def require_whole_trace(assertion: Assertion, grading: Grading) -> None:
-    """Raises `Ungraded` if `actual` reads tool calls, and some may be missing."""
+    """Raises `Ungraded` if `actual` reads tool calls, and some or their arguments are missing."""
     selector = assertion.actual
-    if (
-        isinstance(selector, str)
-        and "tool_calls" in selector
-        and may_miss_calls(assertion, grading)
-    ):
+    if not isinstance(selector, str) or "tool_calls" not in selector:
+        return
+    if may_miss_calls(assertion, grading):
         raise partial_trace(f"`{selector}` may not see every call", grading)
+    if "arguments" in selector and not selector.startswith("output"):
+        only = _ONE_TOOL.match(selector)
+        for call in grading.run.tool_calls:
+            if call.arguments is None and (not only or call.name == only[1]):
+                raise Ungraded(f"a call's arguments are unknown to `{selector}`", "evidence")
 
 
 def partial_trace(doubt: str, grading: Grading) -> Ungraded:

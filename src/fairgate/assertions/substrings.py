@@ -14,6 +14,7 @@ _FORMS = {
 }
 """Each plain mark, and the typographic forms that models write in its place."""
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufe0e\ufe0f\ufeff"
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 _NUMBER = re.compile(
     r"""
@@ -33,18 +34,19 @@ def has_text(text: str, wanted: str) -> bool:
         return True
     if text.isascii():
         return False
-    hidden, pattern = _pattern(wanted)
-    return pattern.search(unicodedata.normalize("NFC", text.translate(hidden))) is not None
+    replaced, pattern = _pattern(wanted)
+    return pattern.search(unicodedata.normalize("NFC", text.translate(replaced))) is not None
 
 
 @lru_cache(1024)
-def _pattern(wanted: str) -> tuple[dict[int, None], re.Pattern[str]]:
-    hidden = dict.fromkeys(ord(each) for each in _INVISIBLE if each not in wanted)
+def _pattern(wanted: str) -> tuple[dict[int, str], re.Pattern[str]]:
+    plainer = dict.fromkeys(map(ord, _INVISIBLE), "") | _LIGATURES
+    replaced = {code: letters for code, letters in plainer.items() if chr(code) not in wanted}
     pieces = [
         f"[{_FORMS[piece]}]" if piece in _FORMS else re.escape(piece)
         for piece in unicodedata.normalize("NFC", wanted)
     ]
-    return hidden, re.compile("".join(pieces).replace(r"\.\.\.", r"(?:\.\.\.|\u2026)"))
+    return replaced, re.compile("".join(pieces).replace(r"\.\.\.", r"(?:\.\.\.|\u2026)"))
 
 
 def has_number(text: str, wanted: float) -> bool:

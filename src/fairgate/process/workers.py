@@ -73,7 +73,9 @@ def error_of(
 
 
 def _failed_assertion(described: Mapping[str, Any]) -> str | None:
-    if not _is_a(described, "AssertionError"):
+    # `pytest.fail` and `pytest.raises` raise a class of pytest's own.
+    from_pytest = _is_a(described, "Failed") and _is_a(described, "OutcomeException")
+    if not (from_pytest or _is_a(described, "AssertionError")):
         return None
     last_frame = described["traceback"].rpartition('\n  File "')[2]
     statement = re.match(r".*\n +(assert\b.*)", last_frame)
