@@ -167,7 +167,7 @@ async def test_it_leads_nowhere_but_below_the_named_upstream():
                     aiohttp.client.URL(wrong + CHAT, encoded=True)
                 ) as response:
                     assert response.status == 404
-    assert not provider.requests
+    assert (provider.requests, trial.run().fault.evidence) == ([], "gateway")
 
 
 async def test_an_https_upstream_is_verified_with_the_environments_authorities(tmp_path):

@@ -1,9 +1,8 @@
 """Replay one trial's requests from its tape, and make its new tape."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from fairgate.gateway.clock import Clock, Period, period_since
 from fairgate.gateway.requests import NormalRequest, Request, setting_aside
@@ -81,23 +80,6 @@ class Recorder:
 
     def record(self, request: NormalRequest, reply: RecordedReply, *, by_agent: bool) -> None:
         self._recorded.append(self._tape.encrypt(request, reply, by_agent))
-
-    async def exchange(
-        self,
-        url: str,
-        headers: Mapping[str, str],
-        body: Any,
-        send: Callable[[], Awaitable[bytes]],
-        *,
-        by_agent: bool,
-    ) -> tuple[bytes, bool]:
-        """As `ModelTap.exchange`."""
-        request = Request("POST", url, list(headers.items()), body)
-        if recorded := self.replay(request, by_agent=by_agent):
-            return recorded.body, True
-        reply = await send()
-        self.record(self.normal(request), RecordedReply(200, "", reply), by_agent=by_agent)
-        return reply, False
 
     def finish(self, *, keep_new: bool) -> bytes | None:
         """The trial's tape: the offered one itself, if all was replayed from it."""

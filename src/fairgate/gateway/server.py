@@ -91,8 +91,10 @@ class Server:
         sender, forwarder, url = route
         headers = end_to_end(incoming.headers.items())
         raw = await _read_body(incoming)
-        request = Request(incoming.method, url, headers, parse_body(raw or b""))
-        exchange = Exchange(request, api_for(url))
+        target = url or forwarder.upstream.origin
+        request = Request(incoming.method, target, headers, parse_body(raw or b""))
+        exchange = Exchange(request, api_for(target))
+        refusal = _refusal(incoming, url, raw)
         if changed := with_defaults(forwarder.upstream, request):
             raw = json.dumps(changed).encode()
             if changed.get("stream_options") != request.body.get("stream_options"):
@@ -105,20 +107,17 @@ class Server:
                 request.body,
                 lambda likely: self._lineage(incoming, likely),
             )
-            if refusal := _past_limits(incoming, raw):
-                exchange.fault = gateway_fault(refusal)
             keyless = self._lacks_key(request)
             if observation:
                 observation.begin(exchange)
-            if exchange.fault:
-                return refuse(exchange, 413 if raw is None else 400, exchange.fault)
+            if refusal:
+                return refuse(exchange, refusal[0], gateway_fault(refusal[1]))
             if recorded := exchange.recorded:
                 kind = {"content-type": recorded.content_type} if recorded.content_type else {}
                 body = exchange.for_client(recorded.body)
                 return web.Response(status=recorded.status, body=body, headers=kind)
-            if missing := self._missing_secret or (
-                keyless if forwarder.upstream.is_default else None
-            ):
+            is_needed = forwarder.upstream.is_default
+            if missing := self._missing_secret or (keyless if is_needed else None):
                 return refuse(exchange, 401, missing)
             return await forwarder.forward(incoming, exchange, raw or b"", keyless)
         except Exception as error:
@@ -131,13 +130,12 @@ class Server:
             else:
                 self.outside_trials = exchange.read(self._resources).outage
 
-    def _route(self, path: str) -> tuple[str, Forwarder, str] | None:
+    def _route(self, path: str) -> tuple[str, Forwarder, str | None] | None:
         match path.split("/", 3):
             case ["", self._secret, sender, rest]:
                 number = rest.partition("/")[0].partition("?")[0]
-                forwarder = self._forwarders.get(number)
-                if forwarder and (url := forwarder.upstream.target(rest[len(number) :])):
-                    return sender, forwarder, url
+                if forwarder := self._forwarders.get(number):
+                    return sender, forwarder, forwarder.upstream.target(rest[len(number) :])
         return None
 
     def _lineage(self, incoming: web.BaseRequest, likely: Sequence[int]) -> Sequence[int] | None:
@@ -173,8 +171,13 @@ async def _read_body(incoming: web.BaseRequest) -> bytes | None:
     return bytes(body)
 
 
-def _past_limits(incoming: web.BaseRequest, raw: bytes | None) -> str | None:
+def _refusal(
+    incoming: web.BaseRequest, url: str | None, raw: bytes | None
+) -> tuple[int, str] | None:
+    """The status and the reason, for a request that the gateway does not take."""
+    if url is None:
+        return 404, "passes on no path outside its upstream's base URL"
     if raw is None:
-        return f"takes no request of over {MAX_REQUEST_BYTES >> 20} MiB"
+        return 413, f"takes no request of over {MAX_REQUEST_BYTES >> 20} MiB"
     is_websocket = incoming.headers.get("upgrade", "").lower() == "websocket"
-    return "passes on no WebSocket" if is_websocket else None
+    return (400, "passes on no WebSocket") if is_websocket else None

@@ -53,7 +53,15 @@ class Taping:
     ) -> tuple[bytes, bool]:
         if not (self._tapes_agent if by_agent else self._settings):
             return await send(), False
-        return await self.recorder.exchange(url, headers, body, send, by_agent=by_agent)
+        from fairgate.gateway.requests import Request
+        from fairgate.gateway.tapes import RecordedReply
+
+        recorder, request = self.recorder, Request("POST", url, list(headers.items()), body)
+        if recorded := recorder.replay(request, by_agent=by_agent):
+            return recorded.body, True
+        reply = await send()
+        recorder.record(recorder.normal(request), RecordedReply(200, "", reply), by_agent=by_agent)
+        return reply, False
 
     def add_to(self, run: Run, volatile: Sequence[Difference] = ()) -> Run:
         """`volatile` is the text in which it differed from another run of the same commit."""
