@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import get_args
 
 import pytest
-from support import scenarios
+from support import results, scenarios
 from support.results import ended, gate
 from support.scenarios import LINKS, RUN, SCENARIOS, check, escalates, recorded, run, suite_of
 from support.untrusted import TRICKS, Rendered
@@ -140,11 +140,12 @@ def test_the_command_gives_a_shell_the_very_words():
         text = Rendered(render.comment(report)).text
         script += "".join(re.findall("fairgate (?:run|show) .*\n", text))
     given = subprocess.run(["bash"], input=script.encode(), capture_output=True, check=True)
+    start, key = ("run", "my evals/gate.yml"), ("--key", "py3.12")
     assert given.stdout.decode().split("\0")[:-1] == [
         word
         for id in ids
         for case in [f"--case=-s/{id}"]
-        for word in ("run", "my evals/gate.yml", case, "--key", "py3.12", "show", case)
+        for word in (*start, case, *key, "show", case, *start, *key)
     ]
 
 
@@ -238,6 +239,30 @@ def test_only_a_red_comment_ends_with_the_command_that_accepts_it(name):
     last = Rendered(render.comment(report)).text.strip().rpartition("\n")[2]
     red = report.verdict == "fail" and name not in ("merge", "shard", "broken_build")
     assert last.startswith("fairgate accept --reason") == red
+
+
+@pytest.mark.parametrize(
+    ("commit", "when"), [("base", "with no change to the code"), ("head", "at this commit")]
+)
+def test_a_recording_blames_only_a_commit_that_is_new(commit, when):
+    base = results.record(results.suite("p"))
+    report = gate(results.suite("fff"), base=base, job="record", commit=commit)
+    assert render.comment(report).partition("\n")[0].endswith(f"1 regressed {when}")
+
+
+def test_a_blamed_case_is_shown_without_the_noise_of_its_other_trials():
+    broken, noisy = (results.checks(broken="f", noisy=letter) for letter in "pf")
+    works = results.checks(broken="p", noisy="p")
+    later = iter([noisy])
+    report = results.play(
+        results.suite([broken], control=Control(runs=True), policy="regression"),
+        base=results.record(results.suite([works] * 8, policy="regression")),
+        agent=lambda _: next(later, broken),
+        control=lambda _: works,
+    )
+    assert report.suites[0].cases[0].side_by_side.result == "blamed"
+    assert "`broken`" in render.comment(report)
+    assert "noisy" not in render.comment(report)
 
 
 def test_a_pass_rate_that_is_lower_but_not_confirmed_is_yellow():

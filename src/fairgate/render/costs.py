@@ -50,7 +50,7 @@ def replayed(summary: Summary) -> str:
         causes = (
             request_part(summary.markup, each.part, each.name, private=private)
             + f" ({count(each.cases)})" * several
-            for each in replay.sent_live
+            for each in sorted(replay.sent_live, key=lambda each: each.part != "model")
         )
         listed = ", ".join(some(causes, len(replay.sent_live), _PARTS_NAMED))
         parts.append(f"{count(replay.partly)} went live" + (listed and f" because of {listed}"))

@@ -88,8 +88,11 @@ class CaseView:
 
     @property
     def failures(self) -> list[AssertionResult]:
-        """Those that block come first."""
+        """Those that block come first. A blamed case leaves out the noise of its other trials."""
         failures = self._failures(required=True)
+        if self.blamed and self.case.blocked_by:
+            shown = {result.name for result in self.trial.assertions if result.outcome == "fail"}
+            failures = [each for each in failures if each.name in {*shown, *self.case.blocked_by}]
         return sorted(failures, key=lambda result: result.name not in self.case.blocked_by)
 
     @property

@@ -59,10 +59,13 @@ def _recorded(report: Report) -> Headline:
     failing = (CaseView(suite, case) for suite, case in report.cases() if case.outcome == "fail")
     if varied := sum(view.passes > 0 for view in failing):
         text += f" and {counted(varied, 'varies', 'vary')}"
+    baseline = report.baseline
+    is_drift = baseline and baseline.commit == report.commit and not report.changes_digest
+    when = "with no change to the code" if is_drift else "at this commit"
     if any(map(has_dropped, report.suites)):
-        return Headline("📉", "bad", f"{text}, and the pass rate dropped at this commit")
+        return Headline("📉", "bad", f"{text}, and the pass rate dropped {when}")
     if regressed := sum(case.change == "regressed" for _, case in report.cases()):
-        return Headline("📉", "bad", f"{text}, {count(regressed)} regressed at this commit")
+        return Headline("📉", "bad", f"{text}, {count(regressed)} regressed {when}")
     return Headline("📌", "quiet", text)
 
 

@@ -186,13 +186,14 @@ class _Comment:
         lines = [f"**The trade:** {trade}"] if (trade := overview.trade(self.summary)) else []
         first = next(iter(lists.blocking or lists.dropped or lists.also_on_base), None)
         if first and (show := show_command(first.label)):
-            lines.append(f"To read a case in full, at no cost: {code(show, len(show))}")
+            lines.append(f"After a run, to read a case in full: {code(show, len(show))}")
         merged = ", which counts once it is merged" * (self.report.evals_from == "base")
         lines.append(
-            f"To accept what blocks, run this and commit the file that it writes{merged}. "
-            "It reads your last run, or the folder of this run's artifact if you name it."
+            f"To accept what blocks, run these and commit the file that is written{merged}. "
+            "If you have this run's artifact, skip the first and give its folder to the second."
         )
-        yield from ("---", "  \n".join(lines), fence(ACCEPT_COMMAND, "sh"))
+        commands = f"{run_command(self.report) or 'fairgate run'}\n{ACCEPT_COMMAND}"
+        yield from ("---", "  \n".join(lines), fence(commands, "sh"))
 
     def _subtitle(self, clean: bool) -> str:
         run_url = self.links and self.links.run_url

@@ -16,11 +16,12 @@ _LONGEST = 1000
 _USUAL_BASES = ("main", "master")
 
 
-def run_command(report: Report, label: str) -> str | None:
+def run_command(report: Report, label: str | None = None) -> str | None:
     arguments = ["run"]
     if report.manifest not in (None, "fairgate.yml"):
         arguments.append(f"./{report.manifest}" if report.manifest[:1] == "-" else report.manifest)
-    arguments += _option("--case", label)
+    if label is not None:
+        arguments += _option("--case", label)
     if report.base_branch and report.base_branch not in _USUAL_BASES:
         arguments += _option("--base", report.base_branch)
     if report.key != "default":
