@@ -141,7 +141,8 @@ def counterparts(
     """For each of our suites, by name, the other commit's agent, where it has one."""
     by_name = {suite.name: suite.agent for suite in theirs}
     by_agent = {id(suite.agent): by_name[suite.name] for suite in ours if suite.name in by_name}
-    only = theirs[0].agent if len(set(map(id, by_name.values()))) == 1 else None
+    # Where it still serves a suite of the same name, another agent here is a new one.
+    only = theirs[0].agent if not by_agent and len(set(map(id, by_name.values()))) == 1 else None
     made: dict[tuple[int, int], Agent] = {}
     agents = {}
     for suite in ours:

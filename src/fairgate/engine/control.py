@@ -1,34 +1,32 @@
 """The control: run the base commit beside the pull request, and say how far it can be trusted."""
 
 import socket
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import anyio
 
 from fairgate.agents.base import Agent
 from fairgate.agents.chat import ChatAgent
-from fairgate.deadline import Deadline
 from fairgate.engine.base_commit import counterparts
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.git.repository import Repository
-from fairgate.manifest import LocalFiles, load
+from fairgate.manifest import ACCEPTED, LocalFiles, load
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.results import Control, Trial
+from fairgate.model.results import Control, SuiteTrials, Trial
 from fairgate.resources import Resources
-from fairgate.runner.schedule import Runner
-from fairgate.runner.side import Side, agent_breaker
-from fairgate.runner.work import TrackedCase, Work
+from fairgate.runner.side import Side
+from fairgate.runner.work import TrackedCase, Work, plan
 
-Finished = Callable[[TrackedCase, Trial, Trial], None]
-"""Takes a case, its trial on the base, and its trial here."""
+if TYPE_CHECKING:
+    from fairgate.engine.pairs import Finished
 
 PORT = "FAIRGATE_PORT"
+_ANY_PORT = ("127.0.0.1", 0)
 _OFF = "the agent has `control: off`"
 _NOT_SHOWN = (
     "the agent is not shown to run from the base's own code; give it a `gateway`, or set "
@@ -71,20 +69,30 @@ class ControlRunner:
         self._opened = ExitStack()
         self._agents: dict[str, Agent] = {}
         self._problem: str | None = None
-        self._doubts: dict[int, str | None] = {}
+        self._doubts: dict[tuple[int, bool], str | None] = {}
 
-    async def open(self, suites: Sequence[PreparedSuite], head: Resources) -> None:
-        """`head` is the checkout's, without a gateway's variables."""
+    async def open(
+        self,
+        suites: Sequence[PreparedSuite],
+        head: Side,
+        graders: Resources,
+        cancellation: Cancellation,
+    ) -> None:
+        """`graders` is the checkout's, without a gateway's variables."""
+        from fairgate.engine.pairs import PairRunner
+
         if self.side or self._problem:
             return
+        self._redact = graders.redactor.text
         try:
-            resources = await anyio.to_thread.run_sync(self._check_out, suites, head)
+            resources = await anyio.to_thread.run_sync(self._check_out, suites, graders)
         except JobError as error:
             self._problem = f"the base could not be checked out ({str(error).rstrip('.')})"
         except UsageError as error:
             self._problem = f"the base's manifest does not load ({str(error).splitlines()[0]})"
         else:
             self.side = Side("base", resources, self._agents)
+            self._pairs = PairRunner(self.side, head, suites, graders, cancellation)
 
     def _check_out(self, suites: Sequence[PreparedSuite], head: Resources) -> Resources:
         from fairgate.control import BaseFolder
@@ -94,7 +102,8 @@ class ControlRunner:
         )
         if not (base.root / self._manifest).exists():
             raise UsageError(f"it has no {self._manifest}")
-        theirs = load(self._manifest, LocalFiles(base.root)).suites
+        files = _BaseFiles(LocalFiles(base.root), LocalFiles(self._repository.checkout.root))
+        theirs = load(self._manifest, files).suites
         self._agents = counterparts(suites, theirs)
         for agent in self._agents.values():
             for name in agent.secrets:
@@ -103,61 +112,42 @@ class ControlRunner:
         environment = with_free_port(base.environment(agents), agents)
         return replace(head, folder=base.folder, root=base.root, environment=environment)
 
-    def can_run(self, suite: PreparedSuite) -> bool:
+    def _can_run(self, suite: PreparedSuite) -> bool:
         return self.side is not None and suite.name in self._agents
 
-    async def state(self, suite: PreparedSuite, trials: Iterable[Trial]) -> Control:
+    def plan(self, wanted: Sequence[tuple[TrackedCase, int]], *, on_tape: bool) -> list[Work]:
+        """Work for so many pairs of each case. They are numbered on from a case's trials, so
+        that an agent sees no number twice."""
+        runnable = [(case, count) for case, count in wanted if self._can_run(case.suite)]
+        first: dict[object, int] = {}
+        for case, _ in runnable:
+            made = len(case.result.trials) + len(case.result.pairs)
+            first[session_of(case)] = max(made, first.get(session_of(case), 0))
+        numbered = [
+            (case, first[session_of(case)] + step)
+            for case, count in runnable
+            for step in range(count)
+        ]
+        return [replace(each, replays=on_tape) for each in plan(numbered)]
+
+    async def run(self, work: Sequence[Work], finished: "Finished") -> None:
+        if work:
+            await self._pairs.run(work, finished)
+
+    async def state(self, suite: PreparedSuite, trials: SuiteTrials) -> Control:
         """After the base's runs of a suite, and so after its build."""
-        if not self.can_run(suite):
-            return Control(reason=self._problem or "the base has no agent for this suite")
+        if not self._can_run(suite):
+            problem = self._problem or "the base has no agent for this suite"
+            return Control(reason=self._redact(problem))
         ours, theirs = suite.agent, self._agents[suite.name]
-        if id(theirs) not in self._doubts:
-            doubt = await anyio.to_thread.run_sync(self._folder.doubt, theirs, ours)
-            self._doubts[id(theirs)] = doubt
-        if doubt := self._doubts[id(theirs)]:
-            return Control(runs=True, reason=doubt)
-        return expected_control(theirs, trials)
-
-    async def run(
-        self,
-        work: Sequence[Work],
-        head: Side,
-        graders: Resources,
-        cancellation: Cancellation,
-        finished: Finished,
-    ) -> None:
-        """Each piece of work once on each side, as close in time as they allow."""
-        assert self.side
-        sides, queue = (self.side, head), deque(work)
-        while queue and not cancellation.reason:
-            suite = queue[0].cases[0].suite
-            agents = [side.agent_of(suite) for side in sides]
-            failed = [side for side in sides if side.state(side.agent_of(suite)).failed_start]
-            for side in failed:  # Each pair is a new attempt, since a registry may fail once.
-                await side.stop()
-            share_a_port = all(agent.serve and not _has_own_port(agent) for agent in agents)
-            size = 1 if failed else len(queue) if share_a_port else max(1, suite.concurrency // 2)
-            batch: list[Work] = []
-            while queue and len(batch) < size and queue[0].cases[0].suite is suite:
-                batch.append(queue.popleft())
-
-            ended: defaultdict[tuple[int, int], dict[str, Trial]] = defaultdict(dict)
-            runs = [partial(_run, side, batch, graders, cancellation, ended) for side in sides]
-            if share_a_port or failed or suite.concurrency == 1:
-                for run, other in zip(runs, reversed(sides), strict=True):
-                    if share_a_port:
-                        await other.stop()
-                    await run()
-            else:
-                with Deadline(cancellation):
-                    await self.side.start(agents[0])
-                async with anyio.create_task_group() as tasks:
-                    for run in runs:
-                        tasks.start_soon(run)
-            for each in batch:
-                for case in each.cases:
-                    pair = ended[id(case), each.index]
-                    finished(case, pair["base"], pair["head"])
+        on_base = [pair.base for case in trials.cases for pair in case.pairs]
+        # A build that works only at a later try may bring in the checkout then.
+        key = id(theirs), any(trial.run.ran for trial in on_base)
+        if key not in self._doubts:
+            self._doubts[key] = await anyio.to_thread.run_sync(self._folder.doubt, theirs, ours)
+        if doubt := self._doubts[key]:
+            return Control(runs=True, reason=self._redact(doubt))
+        return expected_control(theirs, on_base)
 
     async def aclose(self) -> None:
         try:
@@ -167,29 +157,35 @@ class ControlRunner:
             self._opened.close()
 
 
-async def _run(
-    side: Side,
-    batch: Sequence[Work],
-    graders: Resources,
-    cancellation: Cancellation,
-    ended: Mapping[tuple[int, int], dict[str, Trial]],
-) -> None:
-    def finished(case: TrackedCase, trial: Trial, tape: bytes | None) -> None:
-        ended[id(case), trial.index][side.name] = replace(trial, tape=None)
+@dataclass(frozen=True, slots=True)
+class _BaseFiles:
+    """Only the base's agents are wanted, so a dataset that git ignores may be the checkout's."""
 
-    # Earlier timeouts must not have a pair passed over: they are what it is there to test.
-    side.state(side.agent_of(batch[0].cases[0].suite)).breaker = agent_breaker()
-    work = [replace(each, session_suffix=f"-{side.name}") for each in batch]
-    await Runner(side, graders, cancellation, finished).run(work)
+    base: LocalFiles
+    checkout: LocalFiles
+
+    def read(self, path: str, limit: int) -> bytes:
+        try:
+            return self.base.read(path, limit)
+        except FileNotFoundError:
+            if path.endswith(ACCEPTED):
+                raise
+            return self.checkout.read(path, limit)
+
+    def glob(self, pattern: str) -> list[str]:
+        return self.base.glob(pattern) or self.checkout.glob(pattern)
 
 
-def _has_own_port(agent: Agent) -> bool:
-    return PORT in (agent.ready or agent.address() or "")
+def session_of(case: TrackedCase) -> object:
+    """The same for the cases that run together, and for no other."""
+    return case.position if case.result.session is None else case.result.session
 
 
 def with_free_port(environment: Mapping[str, str], agents: Iterable[Agent]) -> Mapping[str, str]:
     """Each side has its own `FAIRGATE_PORT`, so that both can serve at once."""
     if not any(agent.serve for agent in agents):
         return environment
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return {**environment, PORT: str(free.getsockname()[1])}
+    # The head's port is free while its server is down, so one of two is taken.
+    with socket.create_server(_ANY_PORT) as first, socket.create_server(_ANY_PORT) as second:
+        ports = {str(each.getsockname()[1]) for each in (first, second)}
+    return {**environment, PORT: min(ports - {environment.get(PORT)})}

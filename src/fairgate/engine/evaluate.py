@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fairgate.engine.control import ControlRunner, expected_control, with_free_port
+from fairgate.engine.control import ControlRunner, expected_control, session_of, with_free_port
 from fairgate.engine.run_log import RunLog, Saved
 from fairgate.engine.spend_limit import SpendLimit
 from fairgate.engine.tapes import ReadTape, Tapes, to_replay
@@ -61,7 +61,6 @@ class Evaluation:
         self.control: ControlRunner | None = None
         self._spending = SpendLimit(project.max_spend, cancellation)
         self.observers: list[Observer] = []
-        self._base_trials: defaultdict[int, list[Trial]] = defaultdict(list)
         self._recovered: set[int] = set()
         agents = [suite.agent for suite in project.suites]
         resources.environment = with_free_port(resources.environment, agents)
@@ -155,11 +154,11 @@ class Evaluation:
             if case.tape
         }
         changed = {
-            _session_of(case)
+            session_of(case)
             for case in cases
             if not is_unchanged(first := case.result.trials[0]) or first.tape not in baseline_tapes
         }
-        rest = [case for case in cases if _session_of(case) in changed]
+        rest = [case for case in cases if session_of(case) in changed]
         return await self._run(_lacking(rest, lambda case: range(1, case.suite.rules.trials)))
 
     def _requests(self) -> list[Request]:
@@ -188,7 +187,8 @@ class Evaluation:
         await self._run(plan(trials))
         for kind in ("tape", "pair"):
             counts = [(case, asked[kind, *case.position]) for case in self.cases]
-            if wanted := [(case, count) for case, count in counts if count]:
+            wanted = [(case, count) for case, count in counts if count]
+            if wanted and not self.cancellation.reason:
                 await self._run_pairs(wanted, on_tape=kind == "tape")
 
     async def _run(self, work: list[Work]) -> None:
@@ -207,41 +207,37 @@ class Evaluation:
         await Runner(self.head, self.graders, self.cancellation, finished).run(work)
 
     async def _run_pairs(self, wanted: list[tuple[TrackedCase, int]], *, on_tape: bool) -> None:
-        control, base_trials = self.control, self._base_trials
-        assert control
-
         def finished(case: TrackedCase, base: Trial, head: Trial) -> None:
             pair = Pair(self.save(case, base, paired=True), self.save(case, head, paired=True))
             case.result.pairs = [*case.result.pairs, pair]
-            base_trials[case.position[0]].append(pair.base)
             self._tell(case, base)
             self._tell(case, head)
 
-        await control.open(self.project.suites, self.graders)
-        runnable = [(case, count) for case, count in wanted if control.can_run(case.suite)]
-        for case, _ in runnable if on_tape else ():
-            first = case.result.trials[0]
-            if first.tape and first.run.replay:  # After shards, no tape has been offered here.
-                outcome = first.run.replay.recorded_outcome
-                case.tape = case.tape or OfferedTape(
-                    first.tape, outcome, partial(self.tapes.read, first.tape)
-                )
-        if work := [replace(each, replays=on_tape) for each in _plan_pairs(runnable)]:
-            self._announce(work, sides=2)
-            await control.run(work, self.head, self.graders, self.cancellation, finished)
+        control = self.control
+        assert control
+        await control.open(self.project.suites, self.head, self.graders, self.cancellation)
+        if self.cancellation.reason:  # A checkout that was cut short says nothing of the base.
+            return
+        for case, _ in wanted if on_tape else ():  # After shards, none has been offered here.
+            case.tape = case.tape or self.tapes.replayed_in(case.result.trials[0])
+        work = control.plan(wanted, on_tape=on_tape)
+        self._announce(work, sides=2)
+        await control.run(work, finished)
         for position in {case.position[0] for case, _ in wanted}:
-            state = await control.state(self.project.suites[position], base_trials[position])
-            reason = state.reason and self.graders.redactor.text(state.reason)
-            self.suites[position].control = replace(state, reason=reason)
+            trials = self.suites[position]
+            trials.control = await control.state(self.project.suites[position], trials)
+        await self._run_recovered(case for case, _ in wanted)
 
-        # An agent that could not start at first, and now does, has all of its cases still to run.
-        recovered = {
+    async def _run_recovered(self, paired: Iterable[TrackedCase]) -> None:
+        """An agent that could not start at first, and now does, has its cases still to run."""
+        agents = {
             id(case.suite.agent)
-            for case, _ in runnable
+            for case in paired
             if not case.result.trials[0].ran and any(pair.head.ran for pair in case.result.pairs)
         } - self._recovered
-        self._recovered |= recovered
-        if cases := [case for case in self.cases if id(case.suite.agent) in recovered]:
+        self._recovered |= agents
+        sessions = {session_of(case) for case in self.cases if id(case.suite.agent) in agents}
+        if cases := [case for case in self.cases if session_of(case) in sessions]:
             for case in cases:
                 case.result.pairs = ()
             await self._run_planned(cases)
@@ -267,28 +263,13 @@ class Evaluation:
         return self._is_shared and case.suite.rules.details == "none"
 
 
-def _session_of(case: TrackedCase) -> object:
-    return case.position if case.result.session is None else case.result.session
-
-
-def _plan_pairs(wanted: Sequence[tuple[TrackedCase, int]]) -> list[Work]:
-    """Pairs are numbered on from a case's trials, so that an agent sees no number twice."""
-    first: dict[object, int] = {}
-    for case, _ in wanted:
-        made = len(case.result.trials) + len(case.result.pairs)
-        first[_session_of(case)] = max(made, first.get(_session_of(case), 0))
-    return plan(
-        (case, first[_session_of(case)] + step) for case, count in wanted for step in range(count)
-    )
-
-
 def _lacking(
     cases: Sequence[TrackedCase], indexes: Callable[[TrackedCase], Iterable[int]]
 ) -> list[Work]:
     """Work for those trials that are not graded yet. A session runs whole or not at all."""
     wanted = [(case, index) for case in cases for index in indexes(case)]
-    lacking = {(_session_of(case), index) for case, index in wanted if case.lacks(index)}
-    return plan((case, index) for case, index in wanted if (_session_of(case), index) in lacking)
+    lacking = {(session_of(case), index) for case, index in wanted if case.lacks(index)}
+    return plan((case, index) for case, index in wanted if (session_of(case), index) in lacking)
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from fairgate.engine.output import REPORT, write_file
@@ -12,7 +13,8 @@ from fairgate.gate import to_record
 from fairgate.model.errors import JobError
 from fairgate.model.record import Record, RecordedTape
 from fairgate.model.report import Report
-from fairgate.runner.work import TrackedCase
+from fairgate.model.results import Trial
+from fairgate.runner.work import OfferedTape, TrackedCase
 
 ReadTape = Callable[[str], bytes | None]
 
@@ -50,6 +52,13 @@ class Tapes:
                 return file.read_bytes()
         found = (read(id) for read in self.others)
         return self._memory.get(id) or next(filter(None, found), None)
+
+    def replayed_in(self, trial: Trial) -> OfferedTape | None:
+        """The tape that a trial left, if it began by replaying one."""
+        if not (trial.tape and trial.run.replay):
+            return None
+        outcome = trial.run.replay.recorded_outcome
+        return OfferedTape(trial.tape, outcome, partial(self.read, trial.tape))
 
     def keep_only(self, ids: Collection[str]) -> None:
         """Leave the folder with just these, copying in those that are another job's."""
