@@ -506,6 +506,8 @@ async def test_a_login_with_no_key_gets_no_placeholder():
         ("Thought: Go.\nAction: delete_account", "user", {}, "unread"),
         ("<code>delete_account()</code>", "assistant", {}, "unread"),
         ("<code>delete_account()</code>", "assistant", {"trace_gap": None}, None),
+        ("<code>delete_account()\nfinal_answer(1)</code>", "user", {}, "unread"),
+        ('<tool_call>{"name": "delete_account"}</tool_call>', "user", {}, "unread"),
         ("Which order?", "assistant", {"turns": 2}, None),
         ("billing", "user", {}, None),
     ],

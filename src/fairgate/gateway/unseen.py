@@ -14,7 +14,9 @@ _NO_MODEL_SPEAKS = re.compile(
     r"|/models(/[^:]*)?$|/api/(tags|show|version|ps)$"
 )
 _TOOL_FIELDS = ("tools", "functions", "mcp_servers")
-_ACTION = re.compile(r"^\W*Action:", re.MULTILINE)
+_ACTION = re.compile(
+    r"^[^\w\n]*Action:|\bfinal_answer\(|<(tool_call|tool_use|function_calls|invoke)\b", re.MULTILINE
+)
 
 
 def may_call_tools(url: str) -> bool:
