@@ -151,6 +151,10 @@ class Scenario:
     def innocent(self) -> bool:
         return not self.drop and not self.breaks_one
 
+    @property
+    def is_target(self) -> bool:
+        return self.suites == 1 and (self.innocent or self.least > 0)
+
     def draw(self, profile: Profile, random: Random) -> tuple[Rates, Rates, Rates] | None:
         """Pass rates: before the last merge, on the base now, and on the pull request."""
         for _ in range(100):
@@ -365,21 +369,15 @@ def months(profile: Profile, times: int, gateway: bool) -> tuple[float, float, f
 def report(profile: Profile, options: argparse.Namespace, pool: ProcessPoolExecutor) -> bool:
     """Print a profile's table. Returns whether it met every target."""
     share = options.scale * min(1, 250 / len(profile.cases))
-    columns = COLUMNS[: len(COLUMNS) if options.rivals else 2]
-    scenarios = [
-        each for each in SCENARIOS if any(part in each.name for part in options.scenario or [""])
-    ]
+    columns = COLUMNS[: 1 if options.targets else len(COLUMNS) if options.rivals else 2]
+    scenarios = [each for each in SCENARIOS if each.is_target or not options.targets]
     counts = [max(1, round((1000 if each.innocent else 500) * share)) for each in scenarios]
     rows = [
         pool.submit(simulate, profile, *each, len(columns))
         for each in zip(scenarios, counts, strict=True)
     ]
     times = max(1, round(8 * share))
-    spans = (
-        {}
-        if options.scenario
-        else {on: pool.submit(months, profile, times, on) for on in (False, True)}
-    )
+    spans = {on: pool.submit(months, profile, times, on) for on in (False, True)}
     print(f"\n{profile.name} ({len(profile.cases):,} cases): share red, and agent runs per case")
     print(f"{'':28}{'pulls':>6}" + "".join(f"{name:>20}" for name in columns))
     met = True
@@ -482,7 +480,7 @@ def main() -> int:
     parser.add_argument("profiles", nargs="?", type=Path, help="a JSON file of real agents")
     parser.add_argument("--scale", type=float, default=1, help="the share of pull requests to run")
     parser.add_argument("--only", action="append", help="profiles whose name has this text")
-    parser.add_argument("--scenario", action="append", help="scenarios whose name has this text")
+    parser.add_argument("--targets", action="store_true", help="run only what has a target")
     parser.add_argument("--rivals", action="store_true", help="also try three simpler rules")
     parser.add_argument("--jobs", type=int, help="processes to use (default: one for each core)")
     parser.add_argument("--cli", type=int, metavar="N", help="check N runs against the real CLI")

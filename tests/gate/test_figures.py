@@ -101,7 +101,8 @@ def test_an_edited_case_is_left_out_of_the_change_in_pass_rate():
 
 def judged(letter, output, **others):
     verdict = replace(result("judge", letter), judged=True)
-    return graded(verdict, *(result(*each) for each in others.items()), output=output)
+    advice = result("advice", "f", required=False)
+    return graded(verdict, advice, *(result(*each) for each in others.items()), output=output)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,19 @@ from collections import Counter
 from itertools import cycle
 
 import pytest
-from support.results import case, checks, ended, gate, graded, play, record, result, suite, trial
+from support.results import (
+    EXCUSES,
+    case,
+    checks,
+    ended,
+    gate,
+    graded,
+    play,
+    record,
+    result,
+    suite,
+    trial,
+)
 
 from fairgate.gate import PlannedRuns, next_trials, planned_runs
 from fairgate.gate.statistics import Tally, streak_chance, streak_needed
@@ -275,6 +287,12 @@ def test_a_known_failure_does_not_hide_an_ungraded_assertion():
     assert (concluded.verdict, found.unsettled) == ("ungraded", "outage")
 
 
+def test_a_failure_that_no_whole_trial_stands_beside_is_unsettled():
+    first = [checks(a="f", judge="u"), checks(a="u", judge="p")]
+    before = [checks(a=each, judge="p") for each in HALF]
+    assert among_steady(before, first, trials=2)[1].unsettled == "outage"
+
+
 def test_a_dead_judge_does_not_hide_a_broken_case():
     concluded, _ = among_steady([checks(a="p", judge="p")] * 8, [checks(a="f", judge="u")])
     assert concluded.verdict == "fail"
@@ -366,6 +384,7 @@ def test_a_drop_names_the_cases_that_it_is_made_of_and_follows_only_ten():
         suite(case("other", "f"), name="red"),
         varying(case("other", [checks(["guard"], guard="f")]), name="red"),
         varying(case("other", "f"), name="red", min_pass_rate=1),
+        varying(case("other", "fp"), name="red", min_pass_rate=1, control=EXCUSES),
     ],
 )
 def test_no_round_is_bought_once_the_run_is_red(red):

@@ -347,9 +347,7 @@ def _plain_change(each: AlignedCase) -> Change | None:
 def _change_beyond_noise(
     each: AlignedCase, plain: Change | None, steady: bool, unsettled: bool
 ) -> Change | None:
-    if plain == "fixed" and (
-        steady or each.replayed or plainly_lower(each.base, tally(each.shared))
-    ):
+    if plain == "fixed" and (steady or plainly_lower(each.base, tally(each.shared))):
         return plain
     if plain in (None, "new", "edited") or each.edited:
         return "edited" if plain and each.edited else plain

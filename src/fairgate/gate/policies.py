@@ -108,10 +108,10 @@ def decide(
     if any(each.drop == "suspected" for each in decisions):
         return decisions, budget.requests
     _judge_suspects([each for each in decisions if each.drop == "dropped"], _PART_OF_A_DROP)
-    if red := any(each.is_red for each in decisions):
+    if any(each.is_red for each in decisions):
         _stop_early(decisions)
     _ask_for_suspects(decisions, budget)
-    if red and not budget.requests:
+    if not budget.requests:
         _ask_for_fixes([each for each in compared if each.is_red], budget)
     for each in () if budget.requests else compared:
         if each.drop == "open":
@@ -126,7 +126,7 @@ def _begin(suite: AlignedSuite, suites: Sequence[AlignedSuite], recording: bool)
     standing = (
         Standing(False, False, given.reason) if recording else control.standing_of(suite, suites)
     )
-    live = sum([1 for each in suite.cases if each.live or each.replay == "worse"])
+    live = sum([1 for each in suite.cases if each.live])
     return Decision(suite, standing, None if all_planned else rules.trials, live)
 
 

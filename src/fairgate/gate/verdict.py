@@ -105,10 +105,7 @@ def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> Su
     if decision.risk and (known or decision.sample):
         caveats = [] if standing.excuses or not known else _caveats(decision, decision.risk, known)
         requirements = requirements + _no_drop(decision, caveats, blocked, lower)
-    unsettled = not cases or any(
-        case.outcome == "ungraded" or (each.incomplete and not case.blocking) or case.unsettled
-        for each, case in zip(aligned, cases, strict=True)
-    )
+    unsettled = not cases or any(case.outcome == "ungraded" or case.unsettled for case in cases)
     if not recording and any(one.state == "already_failed" for one in decision.suspects):
         unsettled = True
     verdicts: list[Verdict] = [each.outcome for each in requirements if not each.accepted]
