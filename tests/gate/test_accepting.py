@@ -123,6 +123,7 @@ def test_an_entry_holds_through_its_last_day(days, verdict, state):
         ("p", entry("0", "check"), "not_needed"),
         ("p", entry("0", "removed"), "not_needed"),
         ("p", entry("removed", "check"), "not_needed"),
+        ("f", entry("removed", "check"), "not_needed"),
         ("p", replace(entry("0", "check"), suite="removed"), "not_needed"),
         ("p", entry(pass_rate=0.5), "not_needed"),
         ("u", entry(pass_rate=0.5), "not_seen"),

@@ -198,7 +198,7 @@ def _stop_early(decisions: Sequence[Decision]) -> None:
         if one.state == "broken" and (one.source != "strict" or (one.score and one.score.pairs))
     }
     for one in _likeliest_first(suspects):
-        if len(named) < FOLLOWED or one.case.position in named:
+        if len(named) < FOLLOWED:
             named.add(one.case.position)
         else:
             one.settle("broken" if one.source == "strict" else "already_failed")
