@@ -519,6 +519,15 @@ def test_a_drop_that_the_base_shares_is_the_environment(suites):
         assert not concluded.suites[0].lower_unconfirmed
 
 
+def test_a_drop_that_no_one_suite_shows_is_still_named():
+    def suites(trials, **rules):
+        return [suite(case(name, trials), name=name, **rules) for name in "abcdefghijkl"]
+
+    head = suites("f", policy="regression", control=EXCUSES)
+    concluded = play(*head, base=record(*suites(ALWAYS)), agent=again, control=lambda _: "p")
+    assert any(one.blocks for each in concluded.suites for one in each.requirements)
+
+
 def test_a_drop_on_top_of_drift_blocks():
     assert [noisy(seed, 0.75, 0.4).verdict for seed in range(4)] == ["fail"] * 4
 

@@ -85,7 +85,7 @@ def _case_result(
         state = next((one.state for one in suspects if one.source != "strict"), "clear")
         state = _state_at_merge(each, state) if recording and decision.risk else state
         blocked_by, regressed = _blocked_by(each, suspects, state, decision, change)
-        if not blocked_by and rules.policy == "regression":
+        if not blocked_by:
             unsettled = _why_unsettled(each, state) if decision.risk else "no_baseline"
     elif each.incomplete and each.outcome == "fail":
         unsettled = "outage"
