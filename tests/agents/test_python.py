@@ -293,19 +293,54 @@ LEFTOVERS = """
 """
 
 
-def test_only_a_worker_that_still_runs_the_projects_code_is_replaced(sandbox):
+def replaced_after(sandbox, source, inputs):
     async def replaced():
-        resources = Resources(sandbox.write({"agent.py": LEFTOVERS}).path)
+        resources = Resources(sandbox.write({"agent.py": source}).path)
         slot, found = PythonAgent("agent:answer").open_slot(resources), []
         try:
             await slot.prepare()
-            for what in ("nothing", "idle pool", "job", "task"):
+            for what in inputs:
                 run = await slot.run(what, Context("s", what, 1, what, {}, 0))
                 await slot.end_leftovers()
                 await slot.prepare()
-                found.append(slot.pid != run.output)
+                found += [what] * (slot.pid != run.output)
         finally:
             await resources.aclose()
         return found
 
-    assert anyio.run(replaced) == [False, False, True, True]
+    return anyio.run(replaced)
+
+
+def test_only_a_worker_that_still_runs_the_projects_code_is_replaced(sandbox):
+    inputs = ["nothing", "idle pool", "job", "task"]
+    assert replaced_after(sandbox, LEFTOVERS, inputs) == ["job", "task"]
+
+
+KEEPING = """
+    import collections, dataclasses, os
+    @dataclasses.dataclass
+    class Message:
+        type: str
+    class Bot:
+        def __init__(self): self.memory = {"turns": collections.deque()}
+    class Proxy:
+        def __getattribute__(self, name): os._exit(1)
+    EXAMPLES = [{"role": "user", "content": "an example"}]
+    messages, bot, sessions, seen, proxies = [{"role": "system"}], Bot(), {}, [], [Proxy()]
+    def answer(where, context, earlier=[]):
+        said = {"role": "user", "content": where}
+        if where == "a local": [*EXAMPLES].append(said)
+        if where == "a log": seen.append(where)
+        if where == "its session": sessions.setdefault(context.session, []).append(said)
+        if where == "a global": messages.append(said)
+        if where == "the examples": EXAMPLES.append(said)
+        if where == "an object": bot.memory["turns"].append(Message("human"))
+        if where == "a default": earlier.append(("user", where))
+        return os.getpid()
+"""
+
+
+def test_a_worker_that_keeps_a_conversation_for_the_next_case_is_replaced(sandbox):
+    harmless = ["a local", "a log", "its session"]
+    kept = ["a global", "the examples", "an object", "a default"]
+    assert replaced_after(sandbox, KEEPING, harmless + kept) == kept

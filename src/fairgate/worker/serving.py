@@ -18,6 +18,7 @@ from types import SimpleNamespace
 from .calling import Call, Callee
 from .frameworks import ADAPTERS, unwritable, watch_loaded
 from .imports import AfterImport, import_own, is_in_project
+from .kept_messages import KeptMessages
 from .observer import Observer
 from .plain_data import encode
 
@@ -74,6 +75,8 @@ class _Server:
         self._loop: Any = None
         self._peak = _peak_kb()
         self._lasting_threads = _threads_in_project()
+        self._kept: KeptMessages | None = None
+        self._session: str | None = None
 
     def answer(self, request: dict[str, Any]) -> bytes:
         if "leftovers" in request:
@@ -93,6 +96,7 @@ class _Server:
         observer = Observer(self._report)
         if self._is_agent:
             observer.open()
+        self._session = request["context"]["session"]
         call = Call(observer)
         try:
             call.start(callee, arguments, Context(**request["context"]))
@@ -123,8 +127,12 @@ class _Server:
                 module, _, name = request["deps"].partition(":")
                 deps = _find(import_module(module), name)
         self._callees[request["name"]] = Callee(_find(self._module, request["name"]), deps)
+        if "arguments" not in request:
+            self._kept = KeptMessages()
 
     def _has_leftovers(self) -> bool:
+        if self._kept and self._kept.have_grown(self._session):
+            return True
         tasks = import_own("asyncio").all_tasks(self._loop) if self._loop else ()
         files = (frame.f_code.co_filename for task in tasks for frame in task.get_stack())
         return bool(_threads_in_project() - self._lasting_threads) or any(map(is_in_project, files))
