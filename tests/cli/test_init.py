@@ -48,3 +48,25 @@ def test_it_says_what_ci_still_lacks_for_a_second_agent(sandbox):
     said = Sandbox(sandbox.path / "two").fairgate("init").stdout
     assert "`manifest: two/fairgate.yml`" in said
     assert "`build: uv pip install -e .`" in said
+
+
+def test_a_package_under_src_runs_before_it_is_installed(sandbox):
+    graph = "from bot.words import HELLO\ndef reply(text): return HELLO"
+    files = {"__init__.py": "", "words.py": "HELLO = 'Hello'", "graph.py": graph}
+    sandbox.write({f"src/bot/{name}": text for name, text in files.items()})
+    sandbox.fairgate("init", "src/bot/graph.py:reply")
+    assert "python: bot.graph:reply" in (sandbox.path / "fairgate.yml").read_text()
+    assert sandbox.fairgate("run").report["verdict"] == "pass"
+
+
+def test_the_projects_provider_and_lock_file_fill_in_both_files(sandbox):
+    sandbox.write({"pyproject.toml": 'dependencies = ["anthropic"]', "uv.lock": ""})
+    said = sandbox.fairgate("init", "bot:reply").stdout
+    assert yaml.safe_load((sandbox.path / "fairgate.yml").read_text())["agent"] == {
+        "python": "bot:reply",
+        "gateway": "anthropic",
+        "build": "uv sync --frozen --inexact",
+    }
+    workflow = yaml.safe_load((sandbox.path / WORKFLOW).read_text())
+    assert workflow["env"] == {"ANTHROPIC_API_KEY": "${{ secrets.ANTHROPIC_API_KEY }}"}
+    assert "add ANTHROPIC_API_KEY to the repository's secrets" in said

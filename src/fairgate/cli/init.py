@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from fairgate.gateway.detection import suggest_gateway
+from fairgate.gateway.upstreams import PROVIDERS
 from fairgate.git.checkout import Checkout
 from fairgate.model.errors import JobError, UsageError
 
@@ -15,10 +16,17 @@ _ANY_ACTION = "OWNER/fairgate@main"
 _MANIFEST = "fairgate.yml"
 _WORKFLOW = ".github/workflows/fairgate.yml"
 _ECHO = "command: [cat]  # this only echoes: replace it, as with `python: module:function`"
+# An exact sync would remove fairgate itself from a `.venv` that it was installed in.
+_LOCKED_BUILD = "uv sync --frozen --inexact"
 _BUILDS = {
-    "uv.lock": "uv sync --frozen",
+    "uv.lock": _LOCKED_BUILD,
     "requirements.txt": "uv pip install -r requirements.txt",
     "pyproject.toml": "uv pip install -e .",
+}
+_PURPOSES = {
+    "gateway": "sees the agent's model calls, and replays the unchanged ones",
+    "build": "installs the agent's dependencies, once, before any case",
+    "secrets": "must be set, and are always redacted",
 }
 
 
@@ -29,9 +37,20 @@ def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
     action = action or _installed_from() or _ANY_ACTION
     if not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise UsageError(f"--action is {action!r}: write OWNER/REPO@REF")
-    manifest = _starter("fairgate.yml").replace("AGENT", _agent_line(agent))
-    manifest = manifest.replace("GATEWAY", _gateway_line(suggest_gateway(folder) if agent else []))
-    workflow = _starter("workflow.yml").replace(_ANY_ACTION, action)
+    providers = suggest_gateway(folder) if agent else []
+    keys = [key for name in providers for key in PROVIDERS[name].keys[:1]]
+    build = next((each for name, each in _BUILDS.items() if (folder / name).exists()), None)
+    # Only a project with uv's lock file is sure to have uv, and an environment, on this machine.
+    builds = bool(agent) and build == _LOCKED_BUILD
+    named = f"[{', '.join(providers)}]" if len(providers) > 1 else "".join(providers)
+    settings = {
+        "AGENT": _agent_line(agent, folder),
+        "GATEWAY": _setting("gateway", named or "openai", is_on=bool(providers)),
+        "BUILD": _setting("build", build or _LOCKED_BUILD, is_on=builds),
+        "SECRETS": _setting("secrets", f"[{', '.join(keys) or 'OPENAI_API_KEY'}]", is_on=False),
+    }
+    manifest = re.sub("|".join(settings), lambda found: settings[found[0]], _starter(_MANIFEST))
+    workflow = _passing_keys(_starter("workflow.yml"), keys).replace(_ANY_ACTION, action)
     if checkout and (branch := _branch_to_record(checkout)) not in (None, "main"):
         workflow = workflow.replace("branches: [main]", f"branches: [{json.dumps(branch)}]")
     inner = (folder.resolve().relative_to(root.resolve()) / _MANIFEST).as_posix()
@@ -42,7 +61,9 @@ def write_starters(folder: Path, agent: str | None, action: str | None) -> str:
         lines.append(f"In the workflow, replace {_ANY_ACTION} with where this Action is kept.")
     if inner != _MANIFEST and lines[1].startswith("Kept"):
         lines.append(f"Check that a job of that workflow has `manifest: {inner}`.")
-    if build := next((each for name, each in _BUILDS.items() if (folder / name).exists()), None):
+    if keys and lines[1].startswith("Wrote"):
+        lines.append(f"On GitHub, add {' or '.join(keys)} to the repository's secrets.")
+    if build and not builds:
         lines.append(f"In CI, your agent's dependencies need `build: {build}` under `agent:`.")
     run = "fairgate run" if inner == _MANIFEST else f"fairgate run {_MANIFEST}"
     return "\n".join([*lines, f"Next: {run}"])
@@ -57,19 +78,33 @@ def _starter(name: str) -> str:
     return (_STARTERS / name).read_text("utf-8")
 
 
-def _agent_line(agent: str | None) -> str:
+def _agent_line(agent: str | None, folder: Path) -> str:
     if agent is None:
         return _ECHO
     target = re.sub(r"\.py(?=:)", "", agent).removeprefix("./").replace("/", ".")
     if not re.fullmatch(r"[\w.]+:[\w.]+", target):
         raise UsageError(f"the agent is {agent!r}: write MODULE:NAME, such as support.agent:answer")
+    if _is_in_a_package_under_src(target, folder):
+        target = target.removeprefix("src.")
     return f"python: {target}"
 
 
-def _gateway_line(providers: Sequence[str]) -> str:
-    named = f"[{', '.join(providers)}]" if len(providers) > 1 else "".join(providers)
-    line = f"gateway: {named}" if providers else "# gateway: openai"
-    return f"{line:<28}  # sees the agent's model calls, and replays the unchanged ones"
+def _is_in_a_package_under_src(target: str, folder: Path) -> bool:
+    """Such a package imports itself by its own name, without `src`."""
+    found = re.match(r"src\.(\w+)", target)
+    if not found or (folder / "src/__init__.py").exists():
+        return False
+    return (folder / "src" / found[1] / "__init__.py").exists()
+
+
+def _setting(key: str, value: str, *, is_on: bool) -> str:
+    line = f"{'' if is_on else '# '}{key}: {value}"
+    return f"{line:<28}  # {_PURPOSES[key]}"
+
+
+def _passing_keys(workflow: str, keys: Sequence[str]) -> str:
+    passed = "".join(f"  {key}: ${{{{ secrets.{key} }}}}\n" for key in keys)
+    return re.sub(r"# (env:.*\n)#.*\n", rf"\g<1>{passed}", workflow) if keys else workflow
 
 
 def _naming_manifest(workflow: str, action: str, path: str) -> str:

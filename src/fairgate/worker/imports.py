@@ -24,6 +24,8 @@ def enter_project() -> None:
     global _project
     _project = os.getcwd()
     sys.path.insert(0, _project)
+    # Last, since an installed copy may have built parts that the source lacks.
+    sys.path.append(os.path.join(_project, "src"))
     write = SourceFileLoader.set_data
 
     def set_data(loader: SourceFileLoader, path: str, *data: Any, **options: Any) -> None:

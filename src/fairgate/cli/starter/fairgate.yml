@@ -3,13 +3,13 @@ version: 1
 agent:
   AGENT
   GATEWAY
-  # build: uv sync --frozen     # installs the agent's dependencies, once, before any case
-  # secrets: [OPENAI_API_KEY]   # must be set, and are always redacted
+  BUILD
+  SECRETS
 
 suites:
   - name: smoke
     concurrency: 8
-    timeout: 120s               # for each case; a timeout is "not graded", never a failure
+    timeout: 120s               # for each case
     # `strict` blocks on any required failure. For an agent that varies from run to run,
     # `regression` blocks only on a real drop from the base branch's baseline.
     policy: strict
