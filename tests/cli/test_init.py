@@ -70,3 +70,15 @@ def test_the_projects_provider_and_lock_file_fill_in_both_files(sandbox):
     workflow = yaml.safe_load((sandbox.path / WORKFLOW).read_text())
     assert workflow["env"] == {"ANTHROPIC_API_KEY": "${{ secrets.ANTHROPIC_API_KEY }}"}
     assert "add ANTHROPIC_API_KEY to the repository's secrets" in said
+
+
+def test_validate_counts_the_first_baseline_apart_from_later_merges(sandbox):
+    agent = {"gateway": "openai"}
+    sandbox.project("def answer(text): return text", list("abc"), agent=agent, policy="regression")
+    assert "The next merge takes 24 runs" in sandbox.fairgate("validate").stdout
+
+
+def test_accept_with_no_run_says_how_to_get_one(sandbox):
+    sandbox.fairgate("init")
+    result = sandbox.fairgate("accept", "--reason", "known")
+    assert (result.code, "run `fairgate run` first" in result.stderr) == (2, True)

@@ -22,6 +22,10 @@ def accept(
 ) -> str:
     """Says what was written."""
     last_day = _last_day(until)
+    if not path.exists():
+        raise UsageError(
+            f"there is no report at {path}: run `fairgate run` first, or name a job's artifact"
+        )
     report = read_report(path)
     if report.shard:
         raise UsageError(f"the report {path} is one shard's: merge the shards, and accept that")
@@ -35,6 +39,7 @@ def accept(
         [
             f"Accepted until {last_day}:",
             *(f"  {plain(_described(entry))}" for entry in added),
+            f"These blocked in the run of {report.started_at:%Y-%m-%d %H:%M} UTC.",
             f"\nCommit {plain(str(folder / ACCEPTED))} with the change.",
         ]
     )

@@ -16,12 +16,15 @@ def forecast(project: Project, record: Record | None) -> str:
         case.fingerprint: case.cost
         for suite in (record.suites if record else ())
         for case in suite.cases
-        if case.cost is not None
     }
-    figures, costs = [], []
+    figures, costs, first_merge = [], [], 0
     for suite in project.suites:
-        runs = planned_runs(suite.rules, len(suite.cases), expected_control(suite.agent))
+        control = expected_control(suite.agent)
+        runs = planned_runs(suite.rules, len(suite.cases), control)
         figures.append((len(suite.cases), runs.least, runs.typical, runs.most, runs.merge))
+        new = sum(case.fingerprint not in recorded for case in suite.cases)
+        first_merge += planned_runs(suite.rules, new).merge
+        first_merge += planned_runs(suite.rules, len(suite.cases) - new, control).merge
         if (cost := _cost_of_a_run(suite, recorded)) is not None:
             costs.append((cost * runs.typical, cost * runs.merge))
     labels = [(plain(suite.name), str(suite.rules.policy)) for suite in project.suites]
@@ -30,6 +33,10 @@ def forecast(project: Project, record: Record | None) -> str:
         rows.append(_row("In all", "", *map(sum, zip(*figures, strict=True))))
     heading = ["Suite", "Policy", "Cases", "Agent runs for a pull request", "For a merge"]
     lines = [*aligned([heading, *rows])]
+    if first_merge > sum(each[-1] for each in figures):
+        lines.append(
+            f"\nThe next merge takes {first_merge:,} runs, to fill the baseline of each new case."
+        )
     if costs and record:
         pull, merge = (_dollars(sum(each)) for each in zip(*costs, strict=True))
         part = "" if len(costs) == len(figures) else f" in {len(costs)} of the suites"
@@ -40,9 +47,9 @@ def forecast(project: Project, record: Record | None) -> str:
     return "\n".join(lines)
 
 
-def _cost_of_a_run(suite: PreparedSuite, recorded: dict[str, float]) -> float | None:
+def _cost_of_a_run(suite: PreparedSuite, recorded: dict[str, float | None]) -> float | None:
     """A new case is taken to cost as much as the others."""
-    known = [recorded[case.fingerprint] for case in suite.cases if case.fingerprint in recorded]
+    known = [cost for case in suite.cases if (cost := recorded.get(case.fingerprint)) is not None]
     return fmean(known) if known else None
 
 
