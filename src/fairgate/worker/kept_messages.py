@@ -66,7 +66,7 @@ class KeptMessages:
             return ()
         if kind is FunctionType:
             if value.__module__ not in self._modules:
-                return vars(value).values()
+                return list(vars(value).values())
             return (value.__defaults__, value.__kwdefaults__, *(value.__closure__ or ()))
         if issubclass(kind, type):
             return vars(value).values() if value.__module__ in self._modules else ()
