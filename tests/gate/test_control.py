@@ -125,6 +125,7 @@ def test_a_changed_model_is_named(model, named):
     now = [answers("f", model=model)]
     _, found = one_case(now, now, before=[answers("p", model="m-1")] * 8)
     assert (found.side_by_side.models_before, found.side_by_side.models_now) == named
+    assert found.base.models == ["m-1"]
     assert found.message.endswith("from m-1 to m-2") == (model == "m-2")
 
 

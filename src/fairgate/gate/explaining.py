@@ -297,6 +297,7 @@ def _base_result(recorded: RecordedCase, trials: Sequence[Trial], rules: Rules) 
         failed,
         recorded.output if shown else None,
         recorded.tool_calls if shown else None,
+        recorded.models,
     )
 
 

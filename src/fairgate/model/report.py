@@ -62,6 +62,8 @@ class BaseResult:
     """Those that failed there, by the names that they have here."""
     output: str | None = None
     tool_calls: Items[ToolCall] | None = None
+    models: Items[str] = ()
+    """Those that answered there."""
 
 
 @dataclass(frozen=True, slots=True)
