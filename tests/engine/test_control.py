@@ -211,6 +211,16 @@ def test_an_editable_install_excuses_nothing(sandbox):
     assert (blamed(result), control["excuses"]) == ({"c2"}, False)
 
 
+def test_a_tape_in_the_output_folder_is_used_only_if_it_is_sound(sandbox):
+    with Provider() as provider:
+        agent = {"gateway": "openai"}
+        project = Project(sandbox, MODEL_AGENT, env=provider.environment, agent=agent)
+        next(sandbox.path.glob(".fairgate/tapes/*")).write_text("not a tape")
+        provider.requests.clear()
+        result = project.run({"notes.txt": "harmless"})
+    assert (result.report["verdict"], result.report["warnings"], provider.calls) == ("pass", [], 0)
+
+
 def test_an_edited_assertion_hides_no_break(sandbox):
     project = Project(sandbox, policy="regression", **{"assert": [{"contains": "c"}]})
     edit = project.manifest('"contains": "c"', '"contains": "c", "ignore_case": true')

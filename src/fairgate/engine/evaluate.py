@@ -102,7 +102,8 @@ class Evaluation:
             return
         now = self.header.started_at if self.header.job == "record" else None
         offers = list(to_replay(self.cases, record, now))
-        if wanted := [tape.id for case, tape in offers if case.lacks(0)]:
+        needed = (tape.id for case, tape in offers if case.lacks(0))
+        if wanted := [id for id in needed if not self.tapes.read_own(id)]:
             self.tapes.others.append(fetch(wanted))
         for case, tape in offers:
             case.tape = OfferedTape(tape.id, tape.outcome, partial(self.tapes.read, tape.id))

@@ -1,5 +1,6 @@
 """Where a job keeps its tapes, and which of an earlier job's it replays."""
 
+import hashlib
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -47,11 +48,16 @@ class Tapes:
         return None
 
     def read(self, id: str) -> bytes | None:
+        found = (read(id) for read in self.others)
+        return self.read_own(id) or next(filter(None, found), None)
+
+    def read_own(self, id: str) -> bytes | None:
+        """A file that is not what its name says is passed over."""
         if self._folder and _ID.fullmatch(id) and (file := self._folder / id).is_file():
             with suppress(OSError):
-                return file.read_bytes()
-        found = (read(id) for read in self.others)
-        return self._memory.get(id) or next(filter(None, found), None)
+                if hashlib.sha256(content := file.read_bytes()).hexdigest().startswith(id):
+                    return content
+        return self._memory.get(id)
 
     def replayed_in(self, trial: Trial) -> OfferedTape | None:
         """The tape that a trial left, if it began by replaying one."""
@@ -69,8 +75,9 @@ class Tapes:
         for id in present.difference(ids):
             if _ID.fullmatch(id):
                 (folder / id).unlink()
-        for id in set(ids) - present:
-            if content := self.read(id):
+        for id in ids:
+            is_here = id in present and self.read_own(id)
+            if not is_here and (content := self.read(id)):
                 self.add(id, content)
 
 
