@@ -256,3 +256,25 @@ def test_real_traces_become_cases_that_load_and_run(shared_data, tmp_path):
     command = [sys.executable, "-m", "fairgate", "run"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, f"All {len(entries)} cases pass" in done.stdout) == (0, True), done
+
+
+def test_a_loop_whose_model_calls_are_separate_traces_is_one_case(imported):
+    def step(number, done, *calls):
+        messages = [said("user", "Hello"), said("assistant", "Hi"), said("user", "Where is it?")]
+        for id, name in done:
+            call = {"type": "tool_call", "id": id, "name": name, "arguments": ARGS}
+            result = {"type": "tool_call_response", "id": id, "response": "ok"}
+            messages += [
+                {"role": "assistant", "parts": [call]},
+                {"role": "user", "parts": [result]},
+            ]
+        return span(number, 0, chat(*calls, messages=messages), trace=f"{number}" * 32)
+
+    find, refund, other = ("a", "find"), ("b", "refund"), ("c", "find")
+    steps = [step(1, [], find), step(2, [find], refund), step(3, [find, refund])]
+    cases, _ = imported(otlp(*steps, step(4, [], other)))
+    assert [case["assert"][0]["trajectory"] for case in cases] == [
+        [FIND, {"name": "refund", "arguments": ARGS}],
+        [FIND],
+    ]
+    assert (cases[0]["input"], len(cases[0]["history"])) == ("Where is it?", 2)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from fairgate.importers.dataset import dataset_yaml
 from fairgate.manifest.reading import decode
 from fairgate.model.errors import Source, UsageError
 from fairgate.model.run import ToolCall
+from fairgate.model.values import as_text
 from fairgate.redact import Redactor
 from fairgate.traces.conventions import TracedRun, read_run
 from fairgate.traces.fields import Malformed
@@ -27,19 +29,21 @@ def import_traces(paths: Sequence[Path], redactor: Redactor) -> Imported:
     for path in paths:
         for source, span in _spans_in(path):
             traces.setdefault(span.trace, (source, []))[1].append(span)
+    runs = {trace: _read(spans, source) for trace, (source, spans) in traces.items()}
+    # With no span around the agent, each model call is a trace, and the last holds the whole run.
+    continued = {_progress(run, run.earlier) for run in runs.values() if run.earlier}
     cases: dict[str, dict[str, Any]] = {}
     notes = []
-    for trace, (source, spans) in traces.items():
-        try:
-            run = read_run(spans)
-        except RecursionError:
-            raise UsageError("this trace is nested too deeply", source) from None
+    for trace, run in runs.items():
+        source, calls = traces[trace][0], [*run.earlier, *run.calls]
+        if run.calls and continued and _progress(run, calls) in continued:
+            continue
         if run.input is None:
             notes.append(f"{source}: trace {trace} is left out, since no span holds its input")
             continue
         id = f"trace-{trace[:_SHORT_ID]}"
         id = f"trace-{trace}" if id in cases else id
-        cases[id], remarks = _case(id, run, redactor)
+        cases[id], remarks = _case(id, replace(run, calls=calls), redactor)
         cases[id]["metadata"] = {"trace_id": trace}
         notes += [f"{source}: case {id}: {remark}" for remark in remarks]
     if not cases:
@@ -48,6 +52,18 @@ def import_traces(paths: Sequence[Path], redactor: Redactor) -> Imported:
             Source(str(paths[0])) if paths else None,
         )
     return Imported(dataset_yaml(list(cases.values()), redactor), list(map(redactor.text, notes)))
+
+
+def _read(spans: Sequence[Span], source: Source) -> TracedRun:
+    try:
+        return read_run(spans)
+    except RecursionError:
+        raise UsageError("this trace is nested too deeply", source) from None
+
+
+def _progress(run: TracedRun, calls: Sequence[ToolCall]) -> Hashable:
+    """Equal for two traces that have reached the same point of one run."""
+    return as_text(run.input), *((call.name, call.id) for call in calls)
 
 
 def _case(id: str, run: TracedRun, redactor: Redactor) -> tuple[dict[str, Any], list[str]]:

@@ -59,6 +59,9 @@ class TracedRun:
     calls: Sequence[ToolCall]
     unread: bool
     """A model's reply may hold a call that is not listed."""
+    earlier: Sequence[ToolCall] = ()
+    """The calls that the first prompt already holds after its input, where the trace is only
+    a later step of a run."""
 
 
 def read_run(spans: Sequence[Span]) -> TracedRun:
@@ -84,7 +87,8 @@ def read_run(spans: Sequence[Span]) -> TracedRun:
     names = {call.name for _, call in ran}
     unread = any(has_unread_call(_output(by_id[id]), calls) for id in requested)
     calls = [call for call in calls if call.name in names or not _OUTPUT_TOOL.fullmatch(call.name)]
-    return TracedRun(*_input_and_history(ordered, executed), calls, unread)
+    earlier = _calls_since_input(_input(ordered[0])) if ordered[0].id in requested else []
+    return TracedRun(*_input_and_history(ordered, executed), calls, unread, earlier)
 
 
 def _parents_first(by_id: dict[str, Span]) -> Iterator[Span]:
@@ -249,6 +253,13 @@ def _input_and_history(spans: Sequence[Span], tools: Fields) -> tuple[Any, Seque
     prompts = (_input(span) for span in spans if _is_model(span))
     said, history = _last_user_turn(next(filter(_is_messages, prompts), []))
     return given, history if isinstance(given, str) and given.strip() in (said or "") else ()
+
+
+def _calls_since_input(prompt: Any) -> list[ToolCall]:
+    calls: list[ToolCall] = []
+    for turn in read_leniently(prompt)[0].turns if _is_messages(prompt) else ():
+        calls = [] if turn.role == "user" and turn.text.strip() else [*calls, *turn.calls]
+    return calls
 
 
 def _last_user_turn(messages: list[Any]) -> tuple[str | None, Sequence[Turn]]:
