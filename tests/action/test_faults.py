@@ -18,9 +18,9 @@ AGENTS = [
     (doing(*LEAVES_A_CHILD, "return 'refund'"), "pass"),
     (BREAKING, "fail"),
     (doing("raise SystemExit(0)"), "fail"),
-    (doing("import os", "os._exit(0)"), "ungraded"),
+    (doing("import os", "os._exit(0)"), "fail"),
     (doing("raise ConnectionResetError"), "ungraded"),
-    (doing(*LEAVES_A_CHILD, "while True: pass") | IMPATIENT, "ungraded"),
+    (doing(*LEAVES_A_CHILD, "while True: pass") | IMPATIENT, "fail"),
 ]
 ENDINGS = {"pass": (0, "success"), "fail": (1, "failure"), "ungraded": (0, "neutral")}
 

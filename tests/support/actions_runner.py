@@ -15,7 +15,7 @@ from pathlib import Path
 
 from support import github_shapes as shapes
 from support.fake_github import FORK, REPOSITORY, Pull
-from support.github_forkserver import run_forked
+from support.forked import Forked
 from support.repos import Repo
 
 _ESCAPES = {"%0D": "\r", "%0A": "\n", "%25": "%"}
@@ -185,9 +185,9 @@ class Actions:
         workspace, variables = self.prepare(trigger, **options)
         if not forked:
             return run_step(workspace, variables, arguments)
-        log = workspace.parent / "log"
-        exit_code = run_forked(workspace, os.environ | variables, arguments, log)
-        return _ended(workspace, exit_code, log.read_bytes())
+        step = Forked(arguments, workspace, os.environ | variables)
+        log = "".join(step.communicate())
+        return _ended(workspace, step.returncode, log.encode())
 
 
 def start_step(workspace, variables, arguments=("action",), program=("-m", "fairgate")):
