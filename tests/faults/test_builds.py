@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import pytest
 from support.servers import DROP, Reply, Server
 
-from fairgate.faults.rules import from_build
+from fairgate.faults.builds import from_build
 from fairgate.process.children import pip_log
 from fairgate.resources import Resources
 

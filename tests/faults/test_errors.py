@@ -13,8 +13,9 @@ from support.evaluating import ending, trial_of
 from support.servers import DROP, HANG, Server, refusing_url
 
 from fairgate import CommandAgent
+from fairgate.faults.builds import from_build
 from fairgate.faults.parsing import crashed
-from fairgate.faults.rules import from_build, from_exception, from_exit
+from fairgate.faults.rules import from_exception, from_exit
 from fairgate.worker.exceptions import describe
 
 OWN = None

@@ -35,9 +35,9 @@ _CHAINED = re.compile(
 _PYTHON_ERROR = re.compile(
     r'^  File "(.*)", line \d+.*\n((?:   .*\n|  \[.*\n)*)([\w<>.]+)(?:: |$)', re.MULTILINE
 )
-_AFTERMATH = re.compile(
+_PRINTED_AFTER_ERROR = re.compile(
     r"^Exception ignored .*\nTraceback.*\n(?: .*\n)*.*|^ ?(?:npm (?:error|ERR!)|ELIFECYCLE).*"
-    # The frames of Java, Ruby and Go, and the last words of `go run`.
+    # The frames of Java, Ruby and Go, and the last line of `go run`.
     r"|^\t(?:at|from|\.\.\.) .*|^goroutine \d+ \[.*(?:\n.+\n\t.+)*|^exit status \d+$",
     re.MULTILINE,
 )
@@ -130,10 +130,10 @@ def read_exception(fields: Mapping[str, Any]) -> Error:
     """From the `error` that `worker.exceptions.describe` gives."""
     links = {name: fields[name] and read_exception(fields[name]) for name in ("cause", "context")}
     members = [read_exception(member) for member in fields["members"]]
-    return _completed(Error(**{**fields, **links, "members": members}))
+    return _with_status_and_codes(Error(**{**fields, **links, "members": members}))
 
 
-def _completed(error: Error) -> Error:
+def _with_status_and_codes(error: Error) -> Error:
     """Add the status and codes that are in its body, or that a client library put in its text."""
     text, from_client = error.message[:5000], error.is_a(CLIENTS)
     # LangChain raises a plain `ValueError` of the body, and other clients end their text with it.
@@ -155,14 +155,14 @@ def _literal(text: str) -> Any:
         return None
 
 
-def plain(log: str) -> str:
+def clean_log(log: str) -> str:
     """Without the colours that FORCE_COLOR adds, and with no line so long as to slow a search."""
     return "\n".join(line[:2000] for line in re.sub(r"\x1b\[[\d;]*m", "", log).split("\n"))
 
 
 def read_stderr(stderr: str) -> Error | None:
     """The error that a program's log ends in, with its causes. Earlier ones were handled."""
-    log = _AFTERMATH.sub("", plain(stderr)).rstrip()
+    log = _PRINTED_AFTER_ERROR.sub("", clean_log(stderr)).rstrip()
     if error := _uncaught(log) or _node_logged(log):
         return error
     line = log[-1000:].rpartition("\n")[2]
@@ -173,7 +173,7 @@ def read_stderr(stderr: str) -> Error | None:
 
 def crashed(stderr: str) -> bool:
     """Whether the log has an uncaught error that is not a failed assertion."""
-    error = _uncaught(_AFTERMATH.sub("", plain(stderr)).rstrip())
+    error = _uncaught(_PRINTED_AFTER_ERROR.sub("", clean_log(stderr)).rstrip())
     return bool(error and any(each.name != "AssertionError" for each in error.members or [error]))
 
 
@@ -215,7 +215,7 @@ def _one_traceback(text: str) -> Error | None:
         error.errno = int(number[1])
     if module := re.match(r"No module named '([\w.]+)'", message):
         error.module = module[1]
-    return _completed(error)
+    return _with_status_and_codes(error)
 
 
 def _node_logged(log: str, *, is_cause: bool = False) -> Error | None:

@@ -11,7 +11,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairgate.faults.parsing import CLIENTS, Error, plain, read_exception, read_reply, read_stderr
+from fairgate.faults.parsing import (
+    CLIENTS,
+    Error,
+    clean_log,
+    read_exception,
+    read_reply,
+    read_stderr,
+)
 from fairgate.model.errors import Cause, Evidence, Refused, Ungraded
 
 # Providers send these words with 400 as readily as with 401 or 429, so the status cannot tell.
@@ -22,13 +29,13 @@ _SPENT = (
     r"|budget[_ ](has been )?exceeded|exceeded[_ ]?budget"
 )
 # Google words a per-minute limit like a spent quota, and then says when it ends.
-_PASSING = r"(retry|try again) (in|after) [\d.]+ ?m?s|per.?minute|retryDelay"
+_TEMPORARY = r"(retry|try again) (in|after) [\d.]+ ?m?s|per.?minute|retryDelay"
 _BAD_KEY = (
     r"(invalid|incorrect|expired|revoked)[_ ](x-)?(api[_ -]?key|credentials)"
     r"|api[_ ]key[_ ](is )?(not valid|not found|invalid|expired|revoked)"
     r"|(authentication|permission)_error|(ExpiredToken|UnrecognizedClient|AccessDenied)Exception"
 )
-_BARRED = (
+_ACCOUNT_REFUSED = (
     r"organization (has been (disabled|restricted)|must be verified)"
     r"|user location is not supported|\barrearage\b"
 )
@@ -51,7 +58,7 @@ _OUTAGE_CLASS = CLIENTS + (
     r"(?!web_).*(RateLimit|TooManyRequests|Throttl|ResourceExhausted|ServiceUnavailable|ServerError"
     r"|BadGateway|Overloaded)"
 )
-_NETWORK_CODE = (
+NETWORK_CODE = (
     r"E(CONN[A-Z]+|TIMEDOUT|NOTFOUND|AI_AGAIN|(NET|HOST)UNREACH)|UND_ERR_(SOCKET|\w+TIMEOUT)"
 )
 _NETWORK_CLASS = (
@@ -62,7 +69,7 @@ _NETWORK_CLASS = (
     r"|Disconnected|IncompleteRead|SSL\w*Error|Service(Request|Response)Error)"
 )
 # A database's driver has one class for outages and for mistakes in SQL.
-_CUT_OFF = (
+_DATABASE_UNREACHABLE = (
     r"connection (refused|reset|failed|timed out|timeout)|(could not|can't) connect"
     r"|server (closed the connection|has gone away)|lost connection|translate host name"
 )
@@ -126,7 +133,7 @@ def _is_service_error(error: Error) -> bool:
     return error.is_a(_OUTAGE_CLASS) or (error.is_a(CLIENTS) and "UNAVAILABLE" in error.codes)
 
 
-def _gave_up_waiting(error: Error) -> bool:
+def _is_own_time_limit(error: Error) -> bool:
     """A time limit around any code. A slow service and the agent's own hang look the same."""
     in_a_timer = re.search(
         r"/(asyncio/(tasks|timeouts)\.py|anyio/_core/|futures/_base)", error.file
@@ -138,8 +145,8 @@ def _is_network_error(error: Error) -> bool:
     return (
         error.is_a(_NETWORK_CLASS)
         or error.errno in _UNREACHABLE
-        or (bool(error.classes or not error.status) and _has_code(error, _NETWORK_CODE))
-        or (error.is_a(r"(.*\.)?OperationalError$") and _says(error, _CUT_OFF))
+        or (bool(error.classes or not error.status) and _has_code(error, NETWORK_CODE))
+        or (error.is_a(r"(.*\.)?OperationalError$") and _says(error, _DATABASE_UNREACHABLE))
     )
 
 
@@ -170,10 +177,17 @@ class Rule(NamedTuple):
 
 
 RULES = (
-    Rule(lambda e: _is_spent(e) and not _says(e, _PASSING), "unavailable", "quota", "out of quota"),
+    Rule(
+        lambda e: _is_spent(e) and not _says(e, _TEMPORARY), "unavailable", "quota", "out of quota"
+    ),
     Rule(_is_key_refused, "unavailable", "key_refused", "credentials refused"),
-    Rule(lambda e: _service_says(e, _BARRED), "unavailable", "service_error", "account refused"),
-    Rule(_gave_up_waiting, "unavailable", "own_time_limit"),
+    Rule(
+        lambda e: _service_says(e, _ACCOUNT_REFUSED),
+        "unavailable",
+        "service_error",
+        "account refused",
+    ),
+    Rule(_is_own_time_limit, "unavailable", "own_time_limit"),
     Rule(_is_network_error, "unavailable", "network"),
     Rule(_lacks_model, None, "missing_model"),
     Rule(lambda e: _is_spent(e) or _is_service_error(e), "unavailable", "service_error"),
@@ -182,7 +196,10 @@ RULES = (
     Rule(lambda e: e.status or _came_in_a_200(e), None),  # The service refused this request.
     Rule(_is_bug, None),
 )
-"""The first that matches decides. If none does, the error that led to this one is tried."""
+"""The first that matches decides. If none does, the error that led to this one is tried.
+
+An outage is a fault whose evidence `Fault.is_external` accepts.
+"""
 
 
 def _decide(error: Error | None) -> tuple[Rule, Error] | None:
@@ -281,7 +298,7 @@ _EX_TEMPFAIL = 75
 # How a shell reports a program that it cannot run, and one that a signal killed.
 _NOT_RUNNABLE = (126, 127)
 _SIGNALLED = tuple(128 + number for number in (signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM))
-# The last words of Python and of Node when the script that they were to run is missing.
+# What Python and Node print last when the script that they were to run is missing.
 _NO_SCRIPT = re.compile(
     r"(: can't open file '.*|: No module named [\w.]+|: Error while finding module spec.*"
     r"|code: 'MODULE_NOT_FOUND',\s+requireStack: \[\]\s+\}\s+Node\.js v.*)\s*\Z"
@@ -301,70 +318,8 @@ def from_exit(code: int, stderr: str, message: str, folder: Path) -> Ungraded | 
         error = Error()
     if (
         code in _NOT_RUNNABLE
-        or _NO_SCRIPT.search(plain(stderr[-1000:]))
+        or _NO_SCRIPT.search(clean_log(stderr[-1000:]))
         or _lacks_module(error, folder)
     ):
         return Ungraded(message, "build", evidence="missing_module", lasting=True)
     return _fault(error)
-
-
-_DOWN = r"\b(5\d\d|408|429)\b"
-_NO_ROUTE = (
-    r"([Cc]ould(n't| not) (connect|resolve)|(Unable|Failed) to connect|Temporary failure|timed out"
-    r"|Connection (failed|refused|reset))"
-)
-_PIP_GAVE_UP = r"\(from versions: none\)"
-_APT_GAVE_UP = r"^E: (Unable to locate package|Package .* has no installation candidate|Failed to)"
-_LAST_LINES = 40
-
-BUILD_RULES: tuple[tuple[Evidence, str, str | None], ...] = (
-    # pip and apt say that a package does not exist when they could not read the index.
-    ("network", _PIP_GAVE_UP, r"Retry\(total=0,.* broken by|Could not fetch URL .*ConnectionPool"),
-    ("service_error", _PIP_GAVE_UP, rf"Could not fetch URL \S+ {_DOWN}"),
-    ("network", _APT_GAVE_UP, rf"^[EW]: Failed to fetch \S+ .*{_NO_ROUTE}"),
-    ("service_error", _APT_GAVE_UP, rf"^[EW]: Failed to fetch \S+ +{_DOWN}"),
-    ("network", r"^ERROR: Could not install .*ConnectionPool|^error: incomplete-download", None),
-    (
-        "network",
-        r"^pip\._vendor\.urllib3\.\S+(Timeout|Protocol)Error|Retrying \(Retry.*\s*\Z",
-        None,
-    ),
-    ("service_error", rf"^ *ERROR: HTTP error {_DOWN}", None),
-    # uv
-    ("network", r"(cause|Caused by|▶):? .*(error sending request|timed out|network timeout)", None),
-    ("service_error", rf"(cause|Caused by|▶):? HTTP status \w+ error \({_DOWN}", None),
-    (
-        "key_refused",
-        r"lack of valid authentication credentials|HTTP status client error \(401",
-        None,
-    ),
-    # npm, pnpm and Yarn
-    ("network", rf"^npm (error|ERR!) code ({_NETWORK_CODE}|ERR_SOCKET_TIMEOUT)$", None),
-    ("network", r"ERR_PNPM_META_FETCH_FAIL|^error .*(ESOCKETTIMEDOUT|ECONNRE|EAI_AGAIN)", None),
-    ("service_error", r"(^npm (error|ERR!) code E|ERR_PNPM_FETCH_)(5\d\d|408|429)\b", None),
-    ("key_refused", r"(^npm (error|ERR!) code E|ERR_PNPM_FETCH_)401\b", None),
-    # Dependencies that are fetched with git
-    ("network", rf"fatal: unable to access .*{_NO_ROUTE}", None),
-    ("service_error", rf"fatal: unable to access .*returned error: {_DOWN}", None),
-    ("out_of_resources", r"No space left on device|^npm (error|ERR!) code ENOSPC", None),
-)
-"""The evidence, what the log's last lines must have, and what the whole log must have too."""
-
-
-def from_build(
-    code: int | None, log: str, message: str, folder: Path, pip_log: str = ""
-) -> Ungraded:
-    """For a `build` or `serve` that failed or, with no `code`, ran out of time.
-
-    The cause is `build`. It is external if a package registry was down, and not if a package
-    does not exist.
-    """
-    log = plain(log)
-    last = "\n".join(log.splitlines()[-_LAST_LINES:])
-    for evidence, ending, earlier in BUILD_RULES:
-        if re.search(ending, last, re.MULTILINE) and (
-            not earlier or re.search(earlier, f"{log}\n{pip_log}", re.MULTILINE)
-        ):
-            return Ungraded(message, "build", evidence=evidence)
-    fault = from_exit(code or 1, log, message, folder)
-    return Ungraded(message, "build", evidence=fault.evidence if fault else None)

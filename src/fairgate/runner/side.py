@@ -14,7 +14,7 @@ from fairgate.agents.base import Agent, LoadFailure, Slot
 from fairgate.agents.chat import ChatAgent
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.faults.breaker import Breaker
-from fairgate.faults.rules import from_build
+from fairgate.faults.builds import from_build
 from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import SideName
 from fairgate.model.run import Run
