@@ -8,7 +8,7 @@ from fairgate.evals.project import Project
 from fairgate.gate import planned_runs
 from fairgate.model.record import Record
 from fairgate.render import plain
-from fairgate.render.terminal import aligned
+from fairgate.render.lines import aligned
 
 
 def forecast(project: Project, record: Record | None) -> str:

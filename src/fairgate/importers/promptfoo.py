@@ -14,8 +14,8 @@ from typing import Any
 from fairgate.importers import Imported
 from fairgate.importers.dataset import dataset_yaml
 from fairgate.importers.promptfoo_assertions import selector, translate
-from fairgate.importers.promptfoo_files import DEEPEST_REFERENCE, FILE, NOT_TEXT, Files, Node
-from fairgate.importers.promptfoo_templates import NoEqual, as_json, js_text, render
+from fairgate.importers.promptfoo_files import DEEPEST_REFERENCE, FILE, NOT_TEXT, ConfigFiles, Node
+from fairgate.importers.promptfoo_templates import Unsupported, as_json, js_text, render
 from fairgate.manifest.document import MAX_CASES, TOO_MANY, Mistake, holds, shown
 from fairgate.manifest.validation import Assertions
 from fairgate.model.errors import Source, UsageError
@@ -62,7 +62,7 @@ class _Importer:
 
     def __init__(self, path: str, notes: dict[str, None]) -> None:
         self._path = path
-        self.files = Files(path, notes)
+        self.files = ConfigFiles(path, notes)
         self._assertions = Assertions()
 
     def cases(self) -> Iterator[tuple[Node, dict[str, Any]]]:
@@ -193,7 +193,7 @@ class _Importer:
         for entry in entries:
             with self.files.at(entry, "is left out"):
                 if not isinstance(entry.value, str):
-                    raise NoEqual("a prompt that is not text")
+                    raise Unsupported("a prompt that is not text")
                 texts = [entry.value]
                 if _PROMPT_FILE.fullmatch(entry.value) and "{{" not in entry.value:
                     texts = self._prompt_files(entry.value)
@@ -202,7 +202,7 @@ class _Importer:
 
     def _prompt_files(self, written: str) -> list[str]:
         if re.search(r"^(?!file:)\w+:(//|\.?/)|^exec:|\.(csv|jsonl)$", written):
-            raise NoEqual(f"the prompt {shown(written)}")
+            raise Unsupported(f"the prompt {shown(written)}")
         if not written.startswith(FILE) and ":" in written and not NOT_TEXT.search(written):
             return [written]
         texts = [
@@ -262,7 +262,7 @@ class _Importer:
 
         kind, value = check["type"].value, self.files.resolved(check["value"]).value
         if re.fullmatch(r"(not-)?(javascript|python|ruby)", kind):
-            raise NoEqual(shown(kind))
+            raise Unsupported(shown(kind))
         value = [*map(filled, value)] if isinstance(value, list) else filled(value)
         ours = translate(check.value | {"value": value}, lambda text: self.files.note(check, text))
         self.files.note_others(
@@ -282,7 +282,7 @@ class _Importer:
 def _nested(value: Any, variables: Mapping[str, Any]) -> Any:
     """A variable may name others. One that names anything else is data, and stays as it is."""
     names = re.findall(r"\{\{\s*(\w+)", value) if isinstance(value, str) else ()
-    with suppress(NoEqual):
+    with suppress(Unsupported):
         return render(value, variables) if names and variables.keys() >= set(names) else value
     return value
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fairgate.importers.promptfoo_templates import NoEqual, js_text
+from fairgate.importers.promptfoo_templates import Unsupported, js_text
 from fairgate.manifest.document import Mistake, shown
 from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import UsageError
@@ -31,7 +31,7 @@ _PARSED = re.compile(r"JSON\.parse\(output\)((?:\.(?!length\b)[A-Za-z_]\w*|\[\d+
 def translate(written: Mapping[str, Any], note: Note) -> Fields:
     """One assertion, whose value is already filled in. `note` hears of what is not exact.
 
-    Raises `NoEqual`, or `Mistake` for what promptfoo would refuse too.
+    Raises `Unsupported`, or `Mistake` for what promptfoo would refuse too.
     """
     kind = written["type"].removeprefix("not-")
     negated = kind != written["type"]
@@ -39,7 +39,7 @@ def translate(written: Mapping[str, Any], note: Note) -> Fields:
         kind, negated, written, note
     )
     if not ours:
-        raise NoEqual(shown(written["type"]))
+        raise Unsupported(shown(written["type"]))
     return ours | ({"required": False} if written.get("weight") == 0 else {})
 
 
@@ -49,7 +49,9 @@ def selector(transforms: list[str]) -> str | None:
     for transform in transforms:
         code = re.sub(r"\boutput\b", code.replace("\\", r"\\"), transform.strip(), count=1)
     if code != "output" and not (path := _PARSED.fullmatch(code)):
-        raise NoEqual("an assertion under a `transform` that does more than pick a field of JSON")
+        raise Unsupported(
+            "an assertion under a `transform` that does more than pick a field of JSON"
+        )
     return f"output{path[1]}" if code != "output" and path and path[1] else None
 
 
@@ -121,7 +123,7 @@ def _other(kind: str, negated: bool, written: Mapping[str, Any], note: Note) -> 
     if kind == "similar" and not isinstance(value, list):
         named = re.fullmatch(r"openai:embeddings?:(.+)", str(written.get("provider", _EMBEDDINGS)))
         if not named:
-            raise NoEqual("`similar` with a `provider` that is not `openai:embedding:MODEL`")
+            raise Unsupported("`similar` with a `provider` that is not `openai:embedding:MODEL`")
         model = {"openai": {"model": named[1]}}
         threshold = 0.75 if threshold is None else threshold
         return {"similar": _text(value), "threshold": threshold, "model": model, "required": True}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairgate.importers.promptfoo_templates import NoEqual
+from fairgate.importers.promptfoo_templates import Unsupported
 from fairgate.manifest.document import MAX_CASES, Document, Mistake, Trail, holds, shown
 from fairgate.manifest.reading import LocalFiles, Reader, decode
 from fairgate.manifest.validation import describe
@@ -68,7 +68,7 @@ class Node:
         return self.document.error(message, self.trail)
 
 
-class Files:
+class ConfigFiles:
     """One file and those that it names, with the notes on what they hold that has no equal."""
 
     def __init__(self, path: str, notes: dict[str, None]) -> None:
@@ -86,7 +86,7 @@ class Files:
         """Note what has no equal. A mistake ends the import, or is noted too if `lenient`."""
         try:
             yield
-        except NoEqual as what:
+        except Unsupported as what:
             self.note(node, f"{what} has no equal, and {outcome}")
         except Mistake as mistake:
             if not lenient:
@@ -141,7 +141,7 @@ class Files:
     def _files(self, written: str) -> list[Node]:
         path = written.removeprefix(FILE)
         if "://" in path or NOT_TEXT.search(path):
-            raise NoEqual(f"{shown(written)}, which is code or lies elsewhere,")
+            raise Unsupported(f"{shown(written)}, which is code or lies elsewhere,")
         if not _DATA.search(path) and "*" not in path:
             raise Mistake(f"{shown(written)} should be a mapping, or a YAML, JSON or CSV file")
         return [node for found in self._reader.find(path) for node in self.load(found)]
@@ -161,7 +161,7 @@ class Files:
     def contents(self, written: str, parses_json: bool = False) -> list[Any]:
         """The text of each file that a `file://` names, or the data in it if it is YAML."""
         if NOT_TEXT.search(written):
-            raise NoEqual(f"{shown(written)}, which is code or media,")
+            raise Unsupported(f"{shown(written)}, which is code or media,")
         contents = []
         folder = posixpath.dirname(self._path)
         for path in self._reader.find(written.removeprefix(FILE)):

@@ -21,7 +21,7 @@ _FILTERS: Mapping[str, Callable[[Any], Any]] = {
 }
 
 
-class NoEqual(Exception):
+class Unsupported(Exception):
     """Something that fairgate has nothing like. Its text names it."""
 
 
@@ -35,7 +35,7 @@ def js_text(value: Any) -> str:
 
 
 def render(template: Any, variables: Mapping[str, Any]) -> Any:
-    """Fill in each text of a value. Raises `NoEqual` for any other Nunjucks."""
+    """Fill in each text of a value. Raises `Unsupported` for any other Nunjucks."""
     if isinstance(template, dict):
         return {key: render(item, variables) for key, item in template.items()}
     if isinstance(template, list):
@@ -48,7 +48,7 @@ def render(template: Any, variables: Mapping[str, Any]) -> Any:
         nonlocal size
         size += len(text := _evaluate(tag, variables))
         if size > MAX_FILE_BYTES:
-            raise NoEqual(f"a template that grows past {MAX_FILE_BYTES // 10**6} MB")
+            raise Unsupported(f"a template that grows past {MAX_FILE_BYTES // 10**6} MB")
         return text
 
     return _TAG.sub(fill, template)
@@ -60,7 +60,7 @@ def _evaluate(tag: re.Match[str], variables: Mapping[str, Any]) -> str:
     filters = re.findall(r"\w+", expression[2]) if expression else []
     is_built_in = path[:1] in (["env"], ["_conversation"]) and path[0] not in variables
     if not path or is_built_in or "length" in path[1:] or not _FILTERS.keys() >= set(filters):
-        raise NoEqual(f"the template {shown(tag[0])}")
+        raise Unsupported(f"the template {shown(tag[0])}")
     value: Any = variables
     for step in path:
         if isinstance(value, list):

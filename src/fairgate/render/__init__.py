@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 from fairgate.model.report import Report
 from fairgate.render.check_run import Annotation, annotations, title
+from fairgate.render.comparisons import history, matchups
 from fairgate.render.escaping import plain
+from fairgate.render.full_case import case_in_full
 from fairgate.render.pull_request import Links, comment, has_news, problem_comment
-from fairgate.render.terminal import (
-    case_in_full,
-    history,
-    matchups,
-    progress_line,
-    terminal_summary,
-)
+from fairgate.render.terminal import progress_line, terminal_summary
 
 __all__ = [
     "Annotation",

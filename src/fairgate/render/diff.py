@@ -17,11 +17,11 @@ from fairgate.render.numbers import counted
 
 WIDTH = 96
 _WINDOW = 120
-_REACH = 20_000
-_LEAD = 32
+_MOST_CHARACTERS = 20_000
+_CONTEXT_CHARACTERS = 32
 _VALUE_WIDTH = 60
 _FIELDS_PER_CALL = 4
-_RIVALS = 8
+_MOST_CANDIDATES = 8
 # The full stop after a list's number ends no sentence.
 _SENTENCE_END = re.compile(
     r"\n|(?<=\S[.!?])(?<!^\d\.)(?<!^\d\d\.)(?<!  \d\.) (?=\S)|(?<=[。！？])", re.MULTILINE
@@ -91,11 +91,14 @@ def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
 
 def _shared_characters(old: str, new: str) -> int:
     """Whole stretches are compared first, which is far quicker."""
-    stretches = range(0, min(len(old), len(new)), _REACH)
-    at = next((i for i in stretches if old[i : i + _REACH] != new[i : i + _REACH]), None)
+    stretches = range(0, min(len(old), len(new)), _MOST_CHARACTERS)
+    at = next(
+        (i for i in stretches if old[i : i + _MOST_CHARACTERS] != new[i : i + _MOST_CHARACTERS]),
+        None,
+    )
     if at is None:
         return min(len(old), len(new))
-    return at + _shared_start(old[at : at + _REACH], new[at : at + _REACH])
+    return at + _shared_start(old[at : at + _MOST_CHARACTERS], new[at : at + _MOST_CHARACTERS])
 
 
 def _near_difference(old: str, new: str) -> tuple[str, str]:
@@ -103,7 +106,9 @@ def _near_difference(old: str, new: str) -> tuple[str, str]:
     start = max(_shared_characters(old, new) - 4 * WIDTH, 0)
     old, new = old[start:], new[start:]
     end = max(_shared_characters(old[::-1], new[::-1]) - 8 * WIDTH, 0)
-    old, new = ("…" * bool(start) + shorten(t[: len(t) - end], _REACH) for t in (old, new))
+    old, new = (
+        "…" * bool(start) + shorten(t[: len(t) - end], _MOST_CHARACTERS) for t in (old, new)
+    )
     return old + "…" * bool(end), new + "…" * bool(end)
 
 
@@ -157,7 +162,7 @@ def _sentences(text: str) -> list[str]:
 
 
 def _text_lines(before: str, after: str) -> Iterator[str]:
-    if max(len(before), len(after)) > _REACH:
+    if max(len(before), len(after)) > _MOST_CHARACTERS:
         before, after = _near_difference(before, after)
     old, new = _sentences(before), _sentences(after)
     if before != after and "".join(before.split()) == "".join(after.split()):
@@ -182,8 +187,8 @@ def _some(sign: str, lines: Sequence[str], most: int = 5) -> Iterator[str]:
 def around_difference(old: str, new: str, width: int) -> tuple[str, str]:
     """Both texts, cut so that their first difference is in view."""
     shared = _shared_start(old, new)
-    if max(len(old), len(new)) > width and shared > width - _LEAD:
-        start = shared - min(_LEAD, width // 3)
+    if max(len(old), len(new)) > width and shared > width - _CONTEXT_CHARACTERS:
+        start = shared - min(_CONTEXT_CHARACTERS, width // 3)
         start = old.find(" ", start, shared) + 1 or start
         old, new = "…" + old[start:], "…" + new[start:]
     return one_line(old, width), one_line(new, width)
@@ -227,8 +232,8 @@ def _partners(removed: list[ToolCall], added: list[ToolCall]) -> dict[int, int]:
     """The closest pairs are made first, so a failed try does not take its retry's partner."""
     pairs = []
     for i, call in enumerate(removed):
-        namesakes = [k for k, other in enumerate(added) if other.name == call.name]
-        nearby = sorted(namesakes, key=lambda k: abs(k - i))[:_RIVALS]
+        same_tool = [k for k, other in enumerate(added) if other.name == call.name]
+        nearby = sorted(same_tool, key=lambda k: abs(k - i))[:_MOST_CANDIDATES]
         pairs += [(_distance(call, added[k]), abs(k - i), i, k) for k in nearby]
     partners: dict[int, int] = {}
     for *_, i, k in sorted(pairs):

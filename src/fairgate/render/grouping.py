@@ -59,7 +59,7 @@ class CaseView:
         return result.fault if result and self.blamed else None
 
     @property
-    def telling_pair(self) -> Pair | None:
+    def shown_pair(self) -> Pair | None:
         """The first in which only the base passed, else the first."""
         pairs = self.case.pairs
         return max(pairs, key=lambda p: p.base.outcome == "pass" != p.head.outcome, default=None)

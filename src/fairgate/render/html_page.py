@@ -18,7 +18,7 @@ from fairgate.render.escaping import TEXT, Markup, one_line, visible
 from fairgate.render.eval_changes import list_changes, minor_changes
 from fairgate.render.grouping import CaseView, by_reason
 from fairgate.render.notices import notices, ungraded_notices
-from fairgate.render.numbers import course, percent, some
+from fairgate.render.numbers import percent, some, trend_in_words
 from fairgate.render.summary import Summary
 
 _FOLDER = Path(__file__).with_name("page")
@@ -81,7 +81,9 @@ def _overview(summary: Summary) -> Iterator[str]:
         yield f"<h3>Changes to the evals</h3><ul>{_each('li', changes)}</ul>"
     trend = [point for point in report.trend if 0 <= point.pass_rate <= 1]
     if len(trend) > 1:
-        caption = f"Pass rate on {summary.branch}: {course([point.pass_rate for point in trend])}"
+        caption = (
+            f"Pass rate on {summary.branch}: {trend_in_words([point.pass_rate for point in trend])}"
+        )
         yield f"<h3>Trend</h3><figure><figcaption>{caption}</figcaption>{_chart(trend)}</figure>"
 
 

@@ -22,7 +22,7 @@ class Notice:
     text: str
     items: Sequence[str] = ()
     printed: str = ""
-    """A process's last words. They are for a log, which GitHub masks, and not for a comment."""
+    """The end of what a process printed. It is for a log, which GitHub masks, not for a comment."""
 
 
 def notices(summary: Summary, most: int) -> list[Notice]:
@@ -75,19 +75,19 @@ def _about_verdict(summary: Summary, most: int) -> Iterator[Notice]:
         yield Notice("warning", text)
     if short := [shortfall(summary, suite) for suite in report.suites if suite.under_min_graded]:
         text = f"Fewer cases were graded than {setting} asks for, which blocks."
-        yield _listing(Notice("caution", text, short), most)
+        yield _shortened(Notice("caution", text, short), most)
     if failed := requirements(summary, lambda each: each.blocks):
-        yield _listing(Notice("caution", "A suite-wide requirement fails.", failed), most)
+        yield _shortened(Notice("caution", "A suite-wide requirement fails.", failed), most)
     if accepted := requirements(summary, lambda each: each.accepted is not None):
         text = "A suite-wide requirement fails, and that is accepted."
-        yield _listing(Notice("note", text, accepted), most)
+        yield _shortened(Notice("note", text, accepted), most)
     # With nothing graded, that goes without saying.
     if report.counts.graded and (undecided := undecided_requirements(summary)):
         text = "A suite-wide requirement could not be judged."
-        yield _listing(Notice("note", text, undecided), most)
+        yield _shortened(Notice("note", text, undecided), most)
 
 
-def _listing(notice: Notice, most: int) -> Notice:
+def _shortened(notice: Notice, most: int) -> Notice:
     if len(notice.items) == 1:
         return Notice(notice.level, f"{notice.text} In {notice.items[0].removesuffix('.')}.")
     return Notice(notice.level, notice.text, some(notice.items, len(notice.items), most))
@@ -168,7 +168,7 @@ def _about_baseline(summary: Summary, most: int) -> Iterator[Notice]:
         for suite in report.suites
         for caveat in suite.caveats
     ]:
-        yield _listing(Notice("important", "A regression could be missed.", caveats), most)
+        yield _shortened(Notice("important", "A regression could be missed.", caveats), most)
 
 
 def _red_only_as_on_base(summary: Summary) -> list[str]:
@@ -205,12 +205,14 @@ def _ungraded(summary: Summary, cases: Sequence[CaseView], most: int) -> Notice:
     if len(cases) < summary.report.counts.total:
         items.append(f"{'Cases' if len(cases) > 1 else 'Case'}: {summary.names(cases, most)}")
     items.append(f"Next: {summary.markup.prose(advice)}")
-    text = f"{count(len(cases))} not graded: {summary.markup.prose(what)}{_there(summary, cases)}"
+    text = (
+        f"{count(len(cases))} not graded: {summary.markup.prose(what)}{_as_on_base(summary, cases)}"
+    )
     rests = ((view.message or "").strip().partition("\n")[2] for view in cases)
     return Notice("note", text, items, next(filter(None, rests), ""))
 
 
-def _there(summary: Summary, cases: Sequence[CaseView]) -> str:
+def _as_on_base(summary: Summary, cases: Sequence[CaseView]) -> str:
     """Whether the base had the same trouble."""
     if all((result := view.side_by_side) and not result.base_passes for view in cases):
         return f" (on {summary.base} too, side by side)"

@@ -128,14 +128,14 @@ def commit(sha: str | None) -> str | None:
 
 
 def sparkline(shares: Sequence[float]) -> str:
-    """Scaled to its own range, but never so far that a point's wobble looks like a cliff."""
+    """Scaled to its own range, but never so far that a change of one point looks large."""
     shares = [share if 0 <= share <= 1 else 0 for share in shares]
     top = max([*shares, _FLATTEST_TREND])
     bottom = min([*shares, top - _FLATTEST_TREND])
     return "".join(_BARS[round((share - bottom) / (top - bottom) * 7)] for share in shares)
 
 
-def course(shares: Sequence[float]) -> str:
+def trend_in_words(shares: Sequence[float]) -> str:
     """From the first to the last, by way of a peak that the last has fallen from."""
     first, peak, last = map(percent, (shares[0], max(shares), shares[-1]))
     if len(set(shares)) == 1:

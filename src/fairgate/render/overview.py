@@ -176,4 +176,4 @@ def trend(summary: Summary) -> str:
     if len(shares) < 2:
         return ""
     line = f"{numbers.sparkline(shares)} " if len(set(shares)) > 1 else ""
-    return f"last {len(shares)} runs on {summary.branch}: {line}{numbers.course(shares)}"
+    return f"last {len(shares)} runs on {summary.branch}: {line}{numbers.trend_in_words(shares)}"

@@ -126,7 +126,7 @@ def _difference(difference: Difference) -> Data:
 def _first_sides(view: CaseView) -> tuple[str | None, str | None]:
     """The keys of the two runs that best show what changed."""
     case = view.case
-    if pair := view.telling_pair:
+    if pair := view.shown_pair:
         number = next(n for n, each in enumerate(case.pairs, 1) if each is pair)
         return f"base-{number}", f"head-{number}"
     numbered = {trial.outcome: str(n) for n, trial in reversed(list(enumerate(case.trials, 1)))}

@@ -114,7 +114,7 @@ def listed_calls(listed: Any) -> list[ToolCall]:
 
 def _base_run(view: CaseView) -> Run | None:
     """A passing run of the base commit, made just now. Unlike the baseline's, it is whole."""
-    pair = view.telling_pair
+    pair = view.shown_pair
     return pair.base.run if pair and view.blamed and pair.base.outcome == "pass" else None
 
 

@@ -69,7 +69,7 @@ class Summary:
         return "no baseline yet" if self.gating else "no earlier baseline"
 
     def notes(self, most: int) -> list[str]:
-        """Warnings, and the small print of the comparison."""
+        """Warnings, and what limits the comparison with the base."""
         report, lists = self.report, self.lists
         lines = self._about_control(most) if self.gating else []
         lines += [
@@ -124,7 +124,7 @@ class Summary:
         """Continues a sentence that begins with the case's name."""
         case, base = view.case, view.case.base
         if (result := view.side_by_side) and (view.blamed or not result.fault):
-            return self._controlled(view, result)
+            return self._status_beside_base(view, result)
         if case.outcome == "ungraded":
             return "was not graded"
         repeated = view.graded_trials > 1
@@ -147,7 +147,7 @@ class Summary:
         otherwise = case.outcome == "fail" and not view.also_on_base
         return f"{verb} on {there} too" + (", but in another way" if otherwise else "")
 
-    def _controlled(self, view: CaseView, result: SideBySide) -> str:
+    def _status_beside_base(self, view: CaseView, result: SideBySide) -> str:
         verb = "answered" if result.fault else "passed"
         if result.assertions and len(view.failures) > len(result.assertions):
             names = some(map(self.markup.name, result.assertions), len(result.assertions), 3)
@@ -202,15 +202,12 @@ class Summary:
     def reasons(self, view: CaseView, most: int = 3) -> list[str]:
         """Each failed assertion, with its feedback where that may be shown."""
         failures = view.failures
-        lines = (
-            self._with_feedback(view, each.name, "failed", short_feedback(each))
-            for each in failures
-        )
+        lines = (self._with_feedback(view, each.name, short_feedback(each)) for each in failures)
         return some(lines, len(failures), most)
 
-    def _with_feedback(self, view: CaseView, name: str, bare: str, feedback: str) -> str:
+    def _with_feedback(self, view: CaseView, name: str, feedback: str) -> str:
         if view.private or not feedback.strip():
-            return f"{self.markup.name(name)} {bare}"
+            return f"{self.markup.name(name)} failed"
         return f"{self.markup.name(name)}: {self.markup.prose(feedback)}"
 
     def names(self, cases: Sequence[CaseView], most: int) -> str:
@@ -282,5 +279,5 @@ class Summary:
 
     def advisory_failure(self, view: CaseView) -> str:
         failures = view.advisory_failures
-        lines = (self._with_feedback(view, f.name, "failed", f.feedback) for f in failures)
+        lines = (self._with_feedback(view, f.name, f.feedback) for f in failures)
         return " · ".join([self.markup.name(view.label), *some(lines, len(failures), 3)])
