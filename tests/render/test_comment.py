@@ -14,7 +14,7 @@ from fairgate.model.errors import Cause, Evidence, Source
 from fairgate.model.evals import EvalChange
 from fairgate.model.report import ReplayCounts
 from fairgate.model.results import AssertionResult, Control
-from fairgate.model.run import Difference, ToolCall, Usage
+from fairgate.model.run import Difference, ModelCall, ToolCall, Usage
 
 FAILS = check("contains", "it lacks the word")
 
@@ -248,6 +248,21 @@ def test_a_recording_blames_only_a_commit_that_is_new(commit, when):
     base = results.record(results.suite("p"))
     report = gate(results.suite("fff"), base=base, job="record", commit=commit)
     assert render.comment(report).partition("\n")[0].endswith(f"1 regressed {when}")
+
+
+@pytest.mark.parametrize(
+    ("now", "named"), [(["new"], True), (["old"], False), (["old", "new"], False), ([], False)]
+)
+def test_a_recording_that_finds_drift_names_a_model_that_was_replaced(now, named):
+    def suite(letter, models):
+        run = {"model_calls": [ModelCall(model) for model in models]}
+        return results.suite([results.checks(right=letter, run=run)])
+
+    report = gate(suite("f", now), base=results.record(suite("p", ["old"])), job="record")
+    assert (
+        "`old` answered for the baseline, and `new` answers now" in render.comment(report)
+    ) == named
+    assert ("The model changed" in render.terminal_summary(report)) == named
 
 
 def test_a_blamed_case_is_shown_without_the_noise_of_its_other_trials():

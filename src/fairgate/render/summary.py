@@ -71,7 +71,7 @@ class Summary:
     def notes(self, most: int) -> list[str]:
         """Warnings, and what limits the comparison with the base."""
         report, lists = self.report, self.lists
-        lines = self._about_control(most) if self.gating else []
+        lines = self._about_control(most) if self.gating else self._about_new_model()
         lines += [
             f"{counted(total, 'advisory result was', 'advisory results were')} not graded: "
             f"{UNGRADED[cause][0]}."
@@ -90,6 +90,15 @@ class Summary:
             )
         warnings = [*report.warnings, *(() if self.private else report.reporter_errors)]
         return lines + some(map(self.markup.prose, warnings), len(warnings), most)
+
+    def _about_new_model(self) -> list[str]:
+        """A recording runs no control, so only the models' names can explain a drift."""
+        for view in (*self.lists.blocking, *self.lists.dropped):
+            if (base := view.case.base) and base.models:
+                now = sorted({call.model for call in view.trial.run.model_calls if call.model})
+                if {*now} - {*base.models} and {*base.models} - {*now}:
+                    return [self._model_change(base.models, now)]
+        return []
 
     def _about_control(self, most: int) -> list[str]:
         """Why runs of the base commit left a failure to the stored baseline."""
@@ -167,9 +176,11 @@ class Summary:
     def changed_model(self, result: SideBySide | None) -> str | None:
         if not (result and result.models_before and result.models_now):
             return None
+        return self._model_change(result.models_before, result.models_now)
+
+    def _model_change(self, *sides: Sequence[str]) -> str:
         before, now = (
-            ", ".join(some(map(self.markup.name, models), len(models), 3))
-            for models in (result.models_before, result.models_now)
+            ", ".join(some(map(self.markup.name, models), len(models), 3)) for models in sides
         )
         return f"The model changed: {before} answered for the baseline, and {now} answers now."
 
