@@ -250,3 +250,13 @@ def test_only_an_uncaught_error_is_a_crash():
     assert ends_in_a_crash("null.a")
     assert not ends_in_a_crash("require('assert').equal(1, 2)")
     assert not ends_in_a_crash(f"Promise.reject(new Error('no such row')){LOG_AND_EXIT}")
+
+
+@pytest.mark.parametrize(
+    ("declared", "cause"),
+    [("'judge'", "judge"), ("'no data'", "scorer"), ("{'code': 7}", "scorer")],
+)
+def test_an_ungraded_error_can_name_only_a_cause_that_reports_have(declared, cause, tmp_path):
+    code = f"class Ungraded(Exception): cause = {declared}\nraise Ungraded('why')"
+    fault = from_exception(describe(raised_by(code, tmp_path)))
+    assert (fault.cause, fault.message) == (cause, "why")

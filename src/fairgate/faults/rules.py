@@ -9,7 +9,7 @@ import re
 import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from fairgate.faults.parsing import (
     CLIENTS,
@@ -243,7 +243,9 @@ def from_exception(
     if error.is_a(r".*\.Ungraded$"):
         # An adapter cannot tell its own error from an outage, so it names that as the cause.
         outage = _fault(error.cause) if error.declared == "build" else None
-        return outage or Ungraded(error.message, error.declared or "scorer")
+        # The project may have an `Ungraded` of its own, whose `cause` means something else.
+        cause: Cause = error.declared if error.declared in get_args(Cause) else "scorer"
+        return outage or Ungraded(error.message, cause)
     if _lacks_module(error, folder or Path.cwd(), importing):
         return Ungraded(error.summary, "build", evidence="missing_module")
     return _fault(error)
