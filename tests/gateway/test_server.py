@@ -582,6 +582,24 @@ async def test_no_tape_holds_a_credential_or_what_only_one_opens(method, path, r
     assert bool(trial.tape) == taped
 
 
+@pytest.mark.parametrize(("asked", "taped"), [("Hello", False), ("Use hunter2-hunter2.", True)])
+async def test_a_reply_that_repeats_a_secret_is_taped_only_if_its_request_has_it_too(asked, taped):
+    with Server(openai_stream("It is hunter2", "-hunter2.")) as provider:
+        async with trial_through(provider.url, DB_PASSWORD="hunter2-hunter2") as trial:
+            await trial.post(ASK | {"messages": [{"role": "user", "content": asked}]})
+    assert bool(trial.tape) == taped
+
+
+async def test_an_errors_body_is_read_although_the_client_hangs_up_at_its_status():
+    body = json.dumps(api_error(404, "No such model.", code="model_not_found").body)
+    with Server(Reply(Pieces([0.05, body[:9], 0.01, body[9:]]), 404)) as provider:
+        async with trial_through(provider.url) as trial, trial.open() as response:
+            assert response.status == 404
+        async with trial_through(provider.url) as patient:
+            assert await patient.post() == (404, body.encode())
+    assert trial.run().outage is None
+
+
 def own_address(monkeypatch, url):
     """Make a loopback server stand for OpenAI itself."""
     stand_in = dataclasses.replace(upstreams.PROVIDERS["openai"], url=url)

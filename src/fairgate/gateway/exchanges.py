@@ -2,15 +2,17 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from fairgate.faults.rules import from_reply
 from fairgate.gateway.openai_defaults import UsageRemover
-from fairgate.gateway.requests import Request, credentials_of
+from fairgate.gateway.requests import Request, credentials_of, strings_in
 from fairgate.gateway.tapes import RecordedReply
 from fairgate.model.errors import Fault
+from fairgate.model.values import as_text
 from fairgate.resources import Resources
 from fairgate.traces.apis import Api, read_reply
 from fairgate.traces.reply import Reply
@@ -61,17 +63,23 @@ class Exchange:
     def body(self) -> bytes:
         return b"".join(chunk for _, chunk in self.chunks)
 
-    @property
-    def may_be_taped(self) -> bool:
+    def may_be_taped(self, reply: Reply | None, secrets: Sequence[str]) -> bool:
         """A tape's key leaves the credential out, so it must hold nothing that only that opens."""
-        request, body = self.request, self.body
+        request = self.request
         path = urlsplit(request.url).path
         if self.needs_headers or _MAKES_CREDENTIAL.search(path):
             return False
         if request.method == "GET" and not _NOT_A_LISTING.search(path):
             return False
-        keys = (value.split()[-1] for value in credentials_of(request) if value.strip())
-        return not any(len(key) >= 8 and key.encode(errors="replace") in body for key in keys)
+        keys = [value.split()[-1] for value in credentials_of(request) if value.strip()]
+        said = self.body.decode(errors="replace")
+        if reply:
+            # A stream may have cut a secret in two.
+            said += as_text(
+                [reply.text, reply.reasoning, *(call.arguments for call in reply.calls)]
+            )
+        repeated = (each for each in (*keys, *secrets) if len(each) >= 8 and each in said)
+        return all(any(each in text for text in strings_in(request.body)) for each in repeated)
 
     def for_client(self, chunk: bytes) -> bytes:
         return self.usage_remover.feed(chunk, self.ended) if self.usage_remover else chunk

@@ -82,8 +82,7 @@ class Forwarder:
             if not ("content-encoding" in reply.headers or exchange.usage_remover):
                 outgoing.content_length = reply.content_length
             try:
-                await outgoing.prepare(incoming)
-                await _pass_on(reply.content, exchange, outgoing)
+                await _pass_on(reply.content, exchange, incoming, outgoing)
             except _NETWORK_ERRORS as error:
                 if incoming.transport and not incoming.transport.is_closing():
                     exchange.fault = self._network_fault("broke off its reply", error)
@@ -128,8 +127,15 @@ class Forwarder:
 
 
 async def _pass_on(
-    body: aiohttp.StreamReader, exchange: Exchange, outgoing: web.StreamResponse
+    body: aiohttp.StreamReader,
+    exchange: Exchange,
+    incoming: web.BaseRequest,
+    outgoing: web.StreamResponse,
 ) -> None:
+    # Clients hang up at an error's status, and only its body tells whose fault it is.
+    is_held = exchange.status >= 400
+    if not is_held:
+        await outgoing.prepare(incoming)
     size = 0
     while chunk := await body.readany():
         if (size := size + len(chunk)) > MAX_REPLY_BYTES:
@@ -138,6 +144,8 @@ async def _pass_on(
         exchange.chunks.append((exchange.elapsed_ms, chunk))
         if body.at_eof():
             break
-        await outgoing.write(exchange.for_client(chunk))
+        if not is_held:
+            await outgoing.write(exchange.for_client(chunk))
     exchange.ended = True
-    await outgoing.write_eof(exchange.for_client(chunk))
+    await outgoing.prepare(incoming)
+    await outgoing.write_eof(exchange.for_client(exchange.body if is_held else chunk))

@@ -40,7 +40,7 @@ class _Seen:
 class Observation:
     """The server's thread adds to it until the runner's closes it."""
 
-    def __init__(self, recorder: Recorder, resources: Resources) -> None:
+    def __init__(self, recorder: Recorder, resources: Resources, secrets: Sequence[str]) -> None:
         self.recorder = recorder
         self.calls: list[ToolCall] = []
         self.first_request: Sequence[Part] = ()
@@ -52,6 +52,7 @@ class Observation:
         self.fault: Fault | None = None
         """The gateway's own, or the lack of a key. No run is graded after it."""
         self._resources = resources
+        self._secrets = secrets
         self._opened = time.perf_counter()
         self._lock = threading.Lock()
         self._closed = False
@@ -120,7 +121,7 @@ class Observation:
             self._outages[request.digest] = reading
         elif reading.whole:
             self._outages.pop(request.digest, None)
-            if self.recorder.tapes_agent and exchange.may_be_taped:
+            if self.recorder.tapes_agent and exchange.may_be_taped(reading.reply, self._secrets):
                 reply = RecordedReply(
                     exchange.status,
                     exchange.content_type,

@@ -29,6 +29,7 @@ from fairgate.model.case import Context
 from fairgate.model.errors import Fault
 from fairgate.model.run import Usage
 from fairgate.net.transport import is_loopback
+from fairgate.redact import credentials_in
 from fairgate.resources import Resources
 
 
@@ -51,6 +52,8 @@ class Gateway:
         # Loading the prices takes a third of a second, which the agent's own loading can hide.
         first_price = partial(resources.prices.priced, "any", Usage(1, 1))
         threading.Thread(target=first_price, daemon=True).start()
+        listed = [environment.get(name, "").strip() for name in agent.secrets]
+        self._secrets = [*credentials_in(environment), *listed]
         self._settings = client_settings(self._upstreams, environment)
         self._settings |= placeholder_keys(self._upstreams, agent.secrets, environment)
         self.resources = replace(resources, environment={**environment, **self._variables(WORKERS)})
@@ -98,7 +101,7 @@ class Gateway:
     def observe(
         self, recorder: Recorder, input: Any, context: Context, pid: int | None
     ) -> Iterator[Sender]:
-        observation = Observation(recorder, self.resources)
+        observation = Observation(recorder, self.resources, self._secrets)
         sender = self._attribution.open(observation, pid, context.session, input)
         context.variables = self._variables(sender.token)
         context.headers = {"traceparent": f"00-{sender.token}-{sender.token[-16:]}-01"}
