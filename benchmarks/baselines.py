@@ -13,13 +13,12 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from fairgate.baseline.pruning import COMPACT_EVERY
 from support.git_server import GitServer
 from support.repos import Repo
 from support.sandbox import Sandbox
 from support.stores import REF, found, remote_store
 
-from fairgate.baseline.notes import Index
+from fairgate.baseline.notes import COMPACT_EVERY, Index
 from fairgate.model.codec import encode
 
 CASES = 50

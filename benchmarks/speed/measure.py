@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().with_name("programs")
@@ -26,9 +27,13 @@ _STOPWATCH = """
 import os, sys, time
 started = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_DUP2, 2, 1)]
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
-"""  # noqa: E501
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+seconds = time.perf_counter() - started
+if os.environ.get("BENCHMARK_CPU"):
+    seconds = usage.ru_utime + usage.ru_stime
+print(seconds, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 Argv = Sequence[str | Path]
@@ -45,6 +50,9 @@ class Cost:
 
 
 def timed(argv: Argv, folder: Path, codes: Sequence[int] = (0, 1), **variables: str) -> Cost:
+    """With BENCHMARK_CPU set, it gives CPU time, which a busy machine distorts less."""
+    # Without bytecode, every start would compile all that it imports.
+    variables |= {"PYTHONDONTWRITEBYTECODE": ""}
     done = subprocess.run(
         [sys.executable, "-S", "-c", _STOPWATCH, *argv],
         cwd=folder,
@@ -88,16 +96,21 @@ def leave_the_network() -> bool:
 
 
 @contextmanager
-def slow_server() -> Iterator[str]:
-    """The URL of an agent, and a streaming model, that take 50 ms."""
-    with subprocess.Popen(
-        [sys.executable, PROGRAMS / "server.py"], stdout=subprocess.PIPE
-    ) as child:
+def slow_server(seconds: float = 0.05) -> Iterator[str]:
+    """The URL of an agent and a model."""
+    argv: Argv = [sys.executable, PROGRAMS / "server.py", str(seconds)]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout
             yield f"http://127.0.0.1:{int(child.stdout.readline())}"
         finally:
             child.kill()
+
+
+def requests_to(server: str) -> int:
+    """How many a `slow_server` has answered."""
+    with build_opener(ProxyHandler({})).open(f"{server}/requests", b"{}") as reply:
+        return int(reply.read())
 
 
 @contextmanager

@@ -7,178 +7,267 @@ import argparse
 import csv
 import json
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
-from measure import REPOSITORY, Cost, median, slow_server, timed
-from tools import CHECKS, Work, write_manifest
+from measure import REPOSITORY, Cost, median, requests_to, slow_server, timed
+from programs import airline
+from project import AGENT, CHECKS, Project, check_graded
 
 sys.path.append(str(REPOSITORY / "tests"))
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
-from support.repos import Repo
 
-FAIRGATE = [sys.executable, "-m", "fairgate"]
 MOST_GROWTH = 12
 
+Costs = Iterator[Cost]
+"""A path sets its project up, and then times its command as often as it is asked."""
 
-class Project:
-    """A scratch repository. Each method below times one path in it."""
 
-    def __init__(self, folder: Path, size: int) -> None:
-        self.folder, self.size = folder, size
+def repeated(project: Project, *arguments: str, code: int = 0) -> Costs:
+    while True:
+        yield project.fairgate(*arguments, codes=[code])
 
-    def write(self, agent: Any = "short", cases: int | None = None, **suite: Any) -> None:
-        Work(cases or self.size).write(self.folder)
-        agent = {"python": f"wide_agents:{agent}"} if isinstance(agent, str) else agent
-        write_manifest(self.folder, agent, **suite)
 
-    def fairgate(self, *arguments: str, **variables: str) -> Cost:
-        cost = timed([*FAIRGATE, *arguments], self.folder, SIZE=str(self.size), **variables)
-        if arguments[0] in ("run", "record", "merge") and "--shard" not in arguments:
-            self.check_graded(self.folder)
-        return cost
+def run(project: Project, agent: dict[str, Any] = AGENT) -> Costs:
+    return repeated(project.write(agent), "run")
 
-    @staticmethod
-    def check_graded(folder: Path) -> None:
-        """Work that was not done would look quick."""
-        counts = json.loads((folder / ".fairgate/report.json").read_text())["counts"]
-        if counts["ungraded"] or counts["assertions_ungraded"]:
-            raise SystemExit(f"not everything was graded: {counts}")
 
-    def run(self, agent: Any = "short", **suite: Any) -> Cost:
-        self.write(agent, **suite)
-        return self.fairgate("run")
+def dataset(project: Project, kind: str, command: str = "run") -> Costs:
+    with open(project.folder / f"cases.{kind}", "w") as file:
+        if kind == "yml":
+            yaml.dump(json.loads(json.dumps(project.rows)), file, yaml.CSafeDumper)
+        else:
+            cells = [(row["id"], row["input"], json.dumps(row["expected"])) for row in project.rows]
+            csv.writer(file).writerows([("id", "input", "expected"), *cells])
+    return repeated(project.write(cases=f"cases.{kind}"), command)
 
-    def dataset(self, kind: str, command: str = "run") -> Cost:
-        self.write()
-        rows = Work(self.size).rows()
-        with open(self.folder / f"cases.{kind}", "w") as file:
-            if kind == "yml":
-                own = [{**row, "assert": [{"contains": row["input"]}]} for row in rows]
-                yaml.dump(own, file, yaml.CSafeDumper)
-            else:
-                csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
-        write_manifest(self.folder, {"python": "agent:answer"}, cases=f"cases.{kind}")
-        return self.fairgate(command)
 
-    def model(self, *, judged: bool) -> Cost:
-        with slow_server() as url:
-            model = {"openai": {"model": "any", "base_url": url, "api_key": "unchecked"}}
-            checks = [{"judge": "It is polite.", "model": model}] if judged else ["non_empty"]
-            return self.run("short" if judged else model, concurrency=64, **{"assert": checks})
+def one_shot(project: Project) -> Costs:
+    (project.folder / "run.json").write_text(json.dumps(airline.answer(airline.question(0))))
+    return repeated(
+        project.write({"command": ["cat", "run.json"]}, **{"assert": CHECKS[1:]}), "run"
+    )
 
-    def record(self, agent: str = "short", cases: int | None = None, **suite: Any) -> Cost:
-        self.write(agent, cases, **suite)
-        Repo.create(self.folder).commit()
-        return self.fairgate("record")
 
-    def regressed(self, *flags: str, **project: Any) -> Cost:
-        self.record(**project)
-        return self.fairgate("run", *flags, BROKEN="1")
+def model(project: Project, *, judged: bool) -> Costs:
+    with slow_server() as url:
+        chat = {"openai": {"model": "any", "base_url": url, "api_key": "unchecked"}}
+        checks = [{"judge": "It is polite.", "model": chat}] if judged else ["non_empty"]
+        project.write(AGENT if judged else chat, concurrency=64, **{"assert": checks})
+        yield from repeated(project, "run")
 
-    def edited_evals(self) -> Cost:
-        self.record()
-        self.write(**{"assert": CHECKS[:2]})
-        return self.fairgate("run")
 
-    def regression_policy(self) -> Cost:
-        self.record(policy="regression")
-        return self.fairgate("run")
+def one_slow(project: Project) -> Costs:
+    return repeated(project.plain("one_slow", project.size, ["non_empty"]), "run")
 
-    def long_outputs(self) -> Cost:
-        return self.regressed(agent="long_output", cases=50, **{"assert": ["contains"]})
 
-    def long_traces(self) -> Cost:
-        calls = [{"name": "get", "arguments": {"id": n}} for n in range(self.size)]
-        check = {"trajectory": calls, "match": "any_order", "arguments": "partial"}
-        return self.regressed(agent="long_trace", cases=50, **{"assert": [check]})
+def record(project: Project) -> Costs:
+    while True:
+        yield project.record()
 
-    def merge(self) -> Cost:
-        self.record()
-        for part in "1234":
-            self.fairgate("run", "--shard", f"{part}/4", "--out", part)
-        return self.fairgate("merge", *"1234")
 
-    def history(self) -> Cost:
-        for _ in range(10):
-            self.record()
-        return self.fairgate("history")
+def regressed(project: Project, *flags: str) -> Costs:
+    project.record()
+    project.pull_request("breaks all")
+    return repeated(project, "run", *flags, code=1)
 
-    def api(self, manner: str) -> Cost:
-        self.write()
-        cost = timed([sys.executable, "with_api.py", manner], self.folder, codes=[0])
-        self.check_graded(self.folder)
-        return cost
 
-    def action(self) -> Cost:
-        self.write()
-        files = {path.name: path.read_text() for path in self.folder.glob("*.*")}
-        with FakeGitHub() as github:
-            actions = Actions(github, self.folder / "github", files)
-            for trigger, broken in ((actions.push(), ""), (actions.pull_request({"a": ""}), "1")):
-                workspace, variables = actions.prepare(trigger)
-                cost = timed([*FAIRGATE, "action"], workspace, BROKEN=broken, **variables)
-            self.check_graded(workspace)
+def edited_evals(project: Project) -> Costs:
+    project.record()
+    project.pull_request("refactor")
+    return repeated(project.write(**{"assert": CHECKS[:2]}), "run")
+
+
+def regression_policy(project: Project, change: str, **agent: str) -> Costs:
+    project.write(AGENT | agent, policy="regression", baseline_trials=2).record()
+    project.pull_request(change)
+    return repeated(project, "run", code=int(change != "refactor"))
+
+
+def control(project: Project, **agent: str) -> Costs:
+    for cost in regression_policy(project, "breaks one", **agent):
+        if b'"pairs":[{' not in (project.folder / ".fairgate/report.json").read_bytes():
+            raise SystemExit("the control did not run")
+        yield cost
+
+
+def gateway(project: Project, *flags: str) -> Costs:
+    with slow_server(0) as url:
+        project.on_model(url).record()
+        project.pull_request("refactor")
+        recorded = requests_to(url)
+        for cost in repeated(project, "run", *flags):
+            if (requests_to(url) > recorded) != ("--live" in flags):
+                raise SystemExit("the gateway replayed the wrong calls")
+            yield cost
+
+
+def long_outputs(project: Project) -> Costs:
+    return regressed(project.plain("long_output", 50, ["contains"]))
+
+
+def long_traces(project: Project) -> Costs:
+    calls = [{"name": "get", "arguments": {"id": n}} for n in range(project.size)]
+    check = {"trajectory": calls, "match": "any_order", "arguments": "partial"}
+    return regressed(project.plain("long_trace", 50, [check]))
+
+
+def after_a_run(project: Project, *arguments: str) -> Costs:
+    project.fairgate("run")
+    return repeated(project, *arguments)
+
+
+def merge(project: Project) -> Costs:
+    for part in "1234":
+        project.fairgate("run", "--shard", f"{part}/4", "--out", part)
+    return repeated(project, "merge", *"1234")
+
+
+def history(project: Project) -> Costs:
+    for _ in range(5):
+        project.record()
+    return repeated(project, "history")
+
+
+def import_traces(project: Project) -> Costs:
+    def span(trace: int, number: int, attributes: dict[str, str]) -> dict[str, Any]:
+        return {
+            "traceId": f"{trace + 1:032x}",
+            "spanId": f"{number + 1:016x}",
+            "parentSpanId": f"{1:016x}" if number else "",
+            "startTimeUnixNano": str(number),
+            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+        }
+
+    spans = []
+    for trace, row in enumerate(project.rows):
+        root = {"input.value": row["input"], "output.value": airline.REPLY}
+        spans.append(span(trace, 0, {"openinference.span.kind": "AGENT"} | root))
+        for number, call in enumerate(row["expected"], 1):
+            tool = {
+                "openinference.span.kind": "TOOL",
+                "tool.name": call["name"],
+                "input.value": json.dumps(call["arguments"]),
+                "output.value": airline.result_of(airline.calling(call, number))["content"],
+            }
+            spans.append(span(trace, number, tool))
+    export = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
+    (project.folder / "traces.json").write_text(json.dumps(export))
+    return repeated(project, "import", "trace", "traces.json")
+
+
+def import_promptfoo(project: Project) -> Costs:
+    checks = [{"type": "icontains", "value": "economy"}, {"type": "llm-rubric", "value": "Polite."}]
+    tests = [{"vars": {"question": row["input"]}, "assert": checks} for row in project.rows]
+    config = json.loads(json.dumps({"prompts": ["{{question}}"], "tests": tests}))
+    (project.folder / "promptfooconfig.yaml").write_text(yaml.dump(config, None, yaml.CSafeDumper))
+    return repeated(project, "import", "promptfoo", "promptfooconfig.yaml")
+
+
+def api(project: Project, manner: str) -> Costs:
+    while True:
+        cost = timed([project.command[0], "with_api.py", manner], project.folder, codes=[0])
+        check_graded(project.folder)
+        yield cost
+
+
+def action(project: Project, change: str) -> Costs:
+    files = {path.name: path.read_text() for path in project.folder.glob("[!.]*.*")}
+    with FakeGitHub() as github:
+        actions = Actions(github, project.folder / "github", files)
+
+        def step(trigger: Any) -> Cost:
+            workspace, variables = actions.prepare(trigger)
+            cost = timed([*project.command, "action"], workspace, **variables)
+            check_graded(workspace)
+            return cost
+
+        step(actions.push())
+        trigger = actions.pull_request({"change": change})
+        while True:
+            cost = step(trigger)
             if len(github.comments) != 1:
                 raise SystemExit("the Action did not comment")
-        return cost
+            yield cost
 
 
-PERSISTENT = {"command": [sys.executable, "wide_agents.py"], "persistent": True}
-PATHS: list[tuple[str, str, int, Callable[[Project], Cost]]] = [
-    ("Cases in JSON Lines", "cases", 1000, Project.run),
-    ("Cases in YAML", "cases", 1000, partial(Project.dataset, kind="yml")),
-    ("Cases in CSV", "cases", 1000, partial(Project.dataset, kind="csv")),
-    ("`validate`, in YAML", "cases", 1000, lambda project: project.dataset("yml", "validate")),
-    ("A one-shot command", "cases", 1000, partial(Project.run, agent={"command": ["cat"]})),
-    ("A persistent command", "cases", 1000, partial(Project.run, agent=PERSISTENT)),
-    ("A streamed 50 ms model, 64 at once", "cases", 500, partial(Project.model, judged=False)),
-    ("A 50 ms judge, 64 at once", "cases", 500, partial(Project.model, judged=True)),
-    ("One case as slow as all the rest", "cases", 160, partial(Project.run, agent="one_slow")),
-    ("`record`", "cases", 1000, Project.record),
-    ("Every case regressed", "cases", 1000, Project.regressed),
-    ("The same, with `--html`", "cases", 1000, lambda each: each.regressed("--html", "r.html")),
-    ("The same, with `--junit`", "cases", 1000, lambda each: each.regressed("--junit", "r.xml")),
-    ("Every case's evals edited", "cases", 1000, Project.edited_evals),
-    ("`policy: regression`", "cases", 1000, Project.regression_policy),
-    ("50 long outputs, regressed", "characters", 100_000, Project.long_outputs),
-    ("50 long traces, regressed", "calls", 200, Project.long_traces),
-    ("`merge` of four shards", "cases", 1000, Project.merge),
-    ("`history` of ten commits", "cases", 1000, Project.history),
-    ("Python API, async agent", "cases", 1000, partial(Project.api, manner="async")),
-    ("Python API, sync agent", "cases", 1000, partial(Project.api, manner="sync")),
-    ("`fairgate action`, every case regressed", "cases", 1000, Project.action),
+PERSISTENT = {"command": [sys.executable, "airline.py"], "persistent": True}
+PATHS: list[tuple[str, str, Callable[[Project], Costs]]] = [
+    ("`run`, cases in JSON Lines", "100 cases", run),
+    ("Cases in YAML", "100 cases", partial(dataset, kind="yml")),
+    ("Cases in CSV", "100 cases", partial(dataset, kind="csv")),
+    ("`validate`, in YAML", "100 cases", partial(dataset, kind="yml", command="validate")),
+    ("A one-shot command", "100 cases", one_shot),
+    ("A persistent command", "100 cases", partial(run, agent=PERSISTENT)),
+    ("A streamed 50 ms model, 64 at once", "100 cases", partial(model, judged=False)),
+    ("A 50 ms judge, 64 at once", "100 cases", partial(model, judged=True)),
+    ("One case as slow as all the rest", "80 cases", one_slow),
+    ("`record`", "100 cases", record),
+    ("Every case regressed", "100 cases", regressed),
+    (
+        "The same, with `--html` and `--junit`",
+        "100 cases",
+        lambda project: regressed(project, "--html", "r.html", "--junit", "r.xml"),
+    ),
+    ("Every case's evals edited", "100 cases", edited_evals),
+    ("`policy: regression`", "100 cases", partial(regression_policy, change="refactor")),
+    ("A control for one broken case", "100 cases", control),
+    ("The same, with a 1 s `build`", "100 cases", partial(control, build="sleep 1")),
+    ("The gateway, live, six calls a case", "50 cases", lambda each: gateway(each, "--live")),
+    ("The gateway, replayed", "50 cases", gateway),
+    ("50 long outputs, regressed", "100,000 characters", long_outputs),
+    ("50 long traces, regressed", "100 calls", long_traces),
+    ("`show`", "100 cases", lambda project: after_a_run(project, "show")),
+    ("`regrade`", "100 cases", lambda project: after_a_run(project, "regrade")),
+    ("`merge` of four shards", "100 cases", merge),
+    ("`history` of five commits", "100 cases", history),
+    ("`import trace`", "100 traces", import_traces),
+    ("`import promptfoo`", "100 tests", import_promptfoo),
+    ("Python API, async agent", "100 cases", partial(api, manner="async")),
+    ("Python API, sync agent", "100 cases", partial(api, manner="sync")),
+    ("The Action, nothing regressed", "100 cases", partial(action, change="refactor")),
+    ("The Action, every case regressed", "100 cases", partial(action, change="breaks all")),
 ]
 
 
-def measure(path: Callable[[Project], Cost], size: int) -> Cost:
+def measure(path: Callable[[Project], Any], size: int, python: str, repeats: int) -> Cost:
     with tempfile.TemporaryDirectory() as scratch:
-        return path(Project(Path(scratch), size))
+        project = Project(Path(scratch), size, [python, "-m", "fairgate"])
+        with closing(path(project)) as costs:
+            return median([next(costs) for _ in range(repeats)])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the paths whose name has this text")
+    parser.add_argument("--only", default="", help="the paths whose name matches this pattern")
     parser.add_argument("--repeats", type=int, default=3, help="the median is shown")
+    parser.add_argument("--python", default=sys.executable, help="one that has fairgate")
+    parser.add_argument("--small", action="store_true", help="only check that each path works")
     arguments = parser.parse_args()
     os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
     print("| Path | Usual size | At that size | At ten times | Growth |\n|---|--:|--:|--:|--:|")
     worst = 0.0
-    for name, unit, size, path in PATHS:
-        if arguments.only in name:
-            usual, large = (
-                median([measure(path, each) for _ in range(arguments.repeats)])
-                for each in (size, 10 * size)
-            )
-            growth = large.seconds / usual.seconds
-            worst = max(worst, growth, large.megabytes / usual.megabytes)
-            print(f"| {name} | {size:,} {unit} | {usual} | {large} | {growth:.1f}x |", flush=True)
+    for name, amount, path in PATHS:
+        if not re.search(arguments.only, name):
+            continue
+        size = int(amount.split()[0].replace(",", ""))
+        if arguments.small:
+            print(f"| {name} | {measure(path, size // 10, arguments.python, 1)} |", flush=True)
+            continue
+        usual, large = (
+            measure(path, each, arguments.python, arguments.repeats) for each in (size, 10 * size)
+        )
+        growth = large.seconds / usual.seconds
+        worst = max(worst, growth, large.megabytes / usual.megabytes)
+        print(f"| {name} | {amount} | {usual} | {large} | {growth:.1f}x |", flush=True)
     return int(worst > MOST_GROWTH)
 
 

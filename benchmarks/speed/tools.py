@@ -28,8 +28,7 @@ class Work:
         ]
 
     def write(self, folder: Path) -> None:
-        shutil.copytree(PROGRAMS, folder, dirs_exist_ok=True)
-        (folder / "cases.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in self.rows()))
+        write_cases(folder, self.rows())
 
     def should_pass(self) -> set[str]:
         return {row["id"] for row in self.rows() if not row["input"].endswith("7")}
@@ -41,6 +40,12 @@ class Tool:
     command: Callable[[Work, Path], Argv]
     result: str
     passed: Callable[[Any], set[str]]
+
+
+def write_cases(folder: Path, rows: list[dict[str, Any]]) -> None:
+    """With the agents beside them."""
+    shutil.copytree(PROGRAMS, folder, dirs_exist_ok=True, ignore=lambda *_: ["__pycache__"])
+    (folder / "cases.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
 def write_manifest(folder: Path, agent: dict[str, Any], **suite: Any) -> None:

@@ -1,18 +1,13 @@
-"""Agents for the other paths. SIZE sets how much they say, and BROKEN makes them say it wrongly."""
+"""Agents at the extremes. SIZE sets how much they say."""
 
-import json
 import os
 import random
-import sys
 import time
 
 import agent
+import airline
 
-SIZE, BROKEN = int(os.environ.get("SIZE", 0)), bool(os.environ.get("BROKEN"))
-
-
-def short(text: str) -> str:
-    return f"No news of {text}." if BROKEN else agent.answer(text)
+SIZE, BROKEN = int(os.environ.get("SIZE", 0)), bool(airline.CHANGE)
 
 
 def one_slow(text: str) -> str:
@@ -32,6 +27,11 @@ def long_trace(text: str) -> dict[str, object]:
     return {"output": text, "tool_calls": calls}
 
 
-if __name__ == "__main__":
-    for line in sys.stdin:
-        print(json.dumps(agent.answer(json.loads(line)["input"])), flush=True)
+def large_run(text: str) -> dict[str, object]:
+    """20 KB of output and 30 calls, which differ from run to run."""
+    output = f"{agent.answer(text)} {random.randbytes(6700).hex(' ', 1)}"
+    calls = [
+        {"name": "get", "arguments": {"id": n, "order": text}, "result": f"Found {n} of {text}."}
+        for n in range(30)
+    ]
+    return {"output": output, "tool_calls": calls}
