@@ -1,12 +1,31 @@
 """Assertions turn a run into grades."""
 
-import importlib
-import pkgutil
+from fairgate.assertions.base import Assertion
+from fairgate.model.kinds import Kinds
 
-from fairgate.assertions.base import KINDS
-
-__all__ = ["KINDS"]
-
-# Importing a module registers its kinds, so adding one touches no other file.
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+KINDS = Kinds[Assertion](
+    __name__,
+    {
+        "json_match": "data.JsonMatch",
+        "json_schema": "data.JsonSchema",
+        "judge": "judge.Judge",
+        "expect_error": "limits.ExpectError",
+        "max_cost": "limits.MaxCost",
+        "max_latency": "limits.MaxLatency",
+        "max_tokens": "limits.MaxTokens",
+        "max_ttft": "limits.MaxTtft",
+        "python": "scorer.Scorer",
+        "similar": "similar.Similar",
+        "contains": "text.Contains",
+        "equals": "text.Equals",
+        "non_empty": "text.NonEmpty",
+        "not_contains": "text.NotContains",
+        "regex": "text.Regex",
+        "max_tool_calls": "tools.MaxToolCalls",
+        "tools_called": "tools.ToolsCalled",
+        "tools_forbidden": "tools.ToolsForbidden",
+        "tools_succeeded": "tools.ToolsSucceeded",
+        "trajectory": "trajectory.Trajectory",
+        "verify": "verify.Verify",
+    },
+)

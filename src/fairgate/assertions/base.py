@@ -1,10 +1,10 @@
-"""What every assertion kind has. A new kind is a subclass with `@register` on it."""
+"""What every assertion kind has. A new kind is a subclass, listed in `assertions/__init__.py`."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
@@ -163,17 +163,6 @@ class Scored(Assertion):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"threshold": self.pass_mark}
-
-
-KINDS: dict[str, type[Assertion]] = {}
-
-A = TypeVar("A", bound=type[Assertion])
-
-
-def register(kind: A) -> A:
-    """Make a kind available in manifests, and in their JSON Schema."""
-    KINDS[kind.kind] = kind
-    return kind
 
 
 @cache

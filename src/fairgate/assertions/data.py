@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from fairgate.assertions.base import BARE, Grade, Grading, register
+from fairgate.assertions.base import BARE, Grade, Grading
 from fairgate.assertions.output import OutputAssertion, worded
 from fairgate.assertions.schemas import Schema, violation
 from fairgate.assertions.shapes import Rule, differences, shape_of
@@ -16,7 +16,6 @@ from fairgate.traces.fields import parse_json, parsed_if_json
 _PARTIAL = Rule("partial")
 
 
-@register
 class JsonMatch(OutputAssertion):
     """The output is JSON with at least these fields and values."""
 
@@ -39,7 +38,6 @@ class JsonMatch(OutputAssertion):
         return Grade(False, worded(wrong, self.subject, grading), score)
 
 
-@register
 class JsonSchema(OutputAssertion):
     """The output is JSON that fits this JSON Schema."""
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import anyio
 from pydantic import AfterValidator, Field, model_validator
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
+from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
 from fairgate.assertions.output import OutputAssertion, partial_trace
 from fairgate.assertions.schemas import Schema, violation
 from fairgate.llm.models import Model, ask_function, warm_up, with_identity
@@ -69,7 +69,6 @@ def _distinct(rubric: str | list[str]) -> str | list[str]:
     return rubric
 
 
-@register
 class Judge(Scored, OutputAssertion):
     """A model finds that the output meets a rubric. Advisory unless it says `required: true`."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
+from fairgate.assertions.base import BARE, Assertion, Grade, Grading
 from fairgate.assertions.output import require_whole_trace
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -21,7 +21,6 @@ def _error_text(value: Any) -> Any:
     return "" if value is True else value
 
 
-@register
 class ExpectError(Assertion):
     """The agent ends in an error of its own. It takes the place of `completed`."""
 
@@ -87,7 +86,6 @@ class _Limit(Assertion):
         raise Ungraded(problem, "evidence")
 
 
-@register
 class MaxLatency(_Limit):
     """The agent answers within this time."""
 
@@ -102,7 +100,6 @@ class MaxLatency(_Limit):
         return run.latency_ms
 
 
-@register
 class MaxTtft(_Limit):
     """The first token arrives within this time. It fails if nothing measured that."""
 
@@ -120,7 +117,6 @@ class MaxTtft(_Limit):
         return Grade(False, self.unmeasured)
 
 
-@register
 class MaxTokens(_Limit):
     """The agent uses at most this many tokens, input and output together."""
 
@@ -143,7 +139,6 @@ class MaxTokens(_Limit):
         return super().without_measurement(limit, grading)
 
 
-@register
 class MaxCost(_Limit):
     """The cost that the agent reports is at most this."""
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
+from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
 from fairgate.assertions.sources import source_digest
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, ImportPath
@@ -16,7 +16,6 @@ from fairgate.resources import Resources
 from fairgate.worker.plain_data import jsonable
 
 
-@register
 class Scorer(Scored):
     """A `function(case, run)` that returns a bool, a score, or `{"score", "pass", "feedback"}`."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, PlainValidator, TypeAdapter
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored, register
+from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
 from fairgate.assertions.output import OutputAssertion
 from fairgate.assertions.sources import source_digest
 from fairgate.llm.models import OpenAI, OpenAIChoice, with_identity
@@ -39,7 +39,6 @@ EmbeddingModel = Annotated[
 ]
 
 
-@register
 class Similar(Scored, OutputAssertion):
     """The output means much the same as this text. Advisory unless it says `required: true`."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator
 
-from fairgate.assertions.base import BARE, Grade, Grading, register
+from fairgate.assertions.base import BARE, Grade, Grading
 from fairgate.assertions.output import OutputAssertion, listed
 from fairgate.assertions.substrings import has_number, has_text, lookalike
 from fairgate.model.patterns import Pattern, compile_selector
@@ -17,7 +17,6 @@ from fairgate.traces.fields import parse_json, parsed_if_json
 IgnoreCase = Annotated[bool, Field(description="Treat capital and small letters alike.")]
 
 
-@register
 class Equals(OutputAssertion):
     """The output is exactly this value."""
 
@@ -121,7 +120,6 @@ class _Substrings(OutputAssertion):
                 yield from self._texts(item)
 
 
-@register
 class Contains(_Substrings):
     """The output contains this text, or each of these."""
 
@@ -142,7 +140,6 @@ class Contains(_Substrings):
         return not self._sift(expected, actual, present=False)
 
 
-@register
 class NotContains(_Substrings):
     """The output does not contain this text, or any of these."""
 
@@ -161,7 +158,6 @@ class NotContains(_Substrings):
         return bool(self._sift(expected, actual, present=True))
 
 
-@register
 class Regex(OutputAssertion):
     """A regular expression matches somewhere in the output."""
 
@@ -181,7 +177,6 @@ class Regex(OutputAssertion):
         return searching(match, grading.context)
 
 
-@register
 class NonEmpty(OutputAssertion):
     """The output is not null, blank, or an empty list or object."""
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading, register
+from fairgate.assertions.base import BARE, Assertion, Grade, Grading
 from fairgate.assertions.output import (
     found_nothing,
     listed,
@@ -115,7 +115,6 @@ def _as_call(item: Any, place: str) -> ToolCall:
     return call
 
 
-@register
 class ToolsCalled(ToolAssertion):
     """Each of these tools is called, in any order."""
 
@@ -142,7 +141,6 @@ class ToolsCalled(ToolAssertion):
         return Grade(False, "; ".join(problems), 1 - len(missing) / len(names))
 
 
-@register
 class ToolsForbidden(ToolAssertion):
     """None of these tools is called."""
 
@@ -164,7 +162,6 @@ class ToolsForbidden(ToolAssertion):
         return Grade(True, "called no forbidden tool")
 
 
-@register
 class MaxToolCalls(ToolAssertion):
     """The agent makes at most this many tool calls."""
 
@@ -185,7 +182,6 @@ class MaxToolCalls(ToolAssertion):
         return Grade(True, "is within the limit")
 
 
-@register
 class ToolsSucceeded(ToolAssertion):
     """No tool call fails or is denied."""
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, NotRequired
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from fairgate.assertions.base import BARE, Grade, Grading, register
+from fairgate.assertions.base import BARE, Grade, Grading
 from fairgate.assertions.matching import best_pairing, unpaired
 from fairgate.assertions.output import may_miss_calls, partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
@@ -72,7 +72,6 @@ class _Step:
 Steps = Sequence[_Step]
 
 
-@register
 class Trajectory(ToolAssertion):
     """The tool calls match this list of calls."""
 

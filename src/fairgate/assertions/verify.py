@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited, register
+from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited
 from fairgate.faults.parsing import crashed
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
@@ -16,7 +16,6 @@ from fairgate.model.values import MISSING, fingerprint
 from fairgate.process.children import Command, explain_failure
 
 
-@register
 class Verify(Assertion):
     """A command that gets the case and the run as JSON on stdin. Exit 0 passes, and 1 fails."""
 
