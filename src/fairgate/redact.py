@@ -137,6 +137,12 @@ class Redactor:
         other._of_one_run = _longest_first(forms)
         return other
 
+    def remembering(self) -> Self:
+        """For one run, whose messages and calls hold the same keys and results many times."""
+        other = copy(self)
+        other.text = cache(self.text)  # type: ignore[method-assign]
+        return other
+
     def text(self, text: str) -> str:
         if not text.isascii():
             # Half of a surrogate pair cannot be written as UTF-8.
@@ -175,19 +181,19 @@ class Redactor:
             return self.text(value)
         if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             spelled = str(value)
             hidden = self.text(spelled)
             finite = isinstance(value, int) or math.isfinite(value)
             return value if finite and hidden == spelled else hidden
         if depth >= MAX_DEPTH:
             return "[nested too deeply]"
-        if isinstance(value, Mapping):
+        if isinstance(value, (dict, Mapping)):
             return {
                 self.text(str(key)): MASK if _is_secret(key, item) else self.data(item, depth + 1)
                 for key, item in value.items()
             }
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self.data(item, depth + 1) for item in value]
         return self.text(str(value))
 
@@ -243,7 +249,7 @@ def _without_tokens(text: str) -> str:
     if _LONG_WORD not in shape:
         return text
     words = [text[each.start() : each.end()] for each in re.finditer(_LONG_WORD + b"+", shape)]
-    for prefix in dict.fromkeys(re.findall(_ANY_PREFIX, " ".join(words))):
+    for prefix in dict.fromkeys(re.findall(_ANY_PREFIX, " ".join(dict.fromkeys(words)))):
         text = _token(prefix).sub(MASK, text)
     return text
 

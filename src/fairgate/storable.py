@@ -1,9 +1,11 @@
 """What is stored of a run or a trial: redacted first, and then cut to size."""
 
 import os
-from hashlib import blake2b
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any
+
+from pydantic_core import to_json
 
 from fairgate.model.errors import Fault
 from fairgate.model.results import Trial
@@ -27,8 +29,9 @@ def _cut(clean: Any, limit: int) -> Any:
     """A structure that is too long becomes text, so that it can be cut."""
     if not clean:
         return clean
-    text = clean if isinstance(clean, str) else as_text(clean)
-    if len(text) <= limit:
+    # Compact JSON is far quicker to make, and is more than half as long.
+    size = len(clean) if isinstance(clean, str) else 2 * len(to_json(clean))
+    if size <= limit or len(text := as_text(clean)) <= limit:
         return clean
     half = limit // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
@@ -40,6 +43,8 @@ def keep_fault(fault: Fault, redactor: Redactor) -> Fault:
 
 def keep_run(run: Run, redactor: Redactor) -> Run:
     """`altered` names the parts that are no longer as the agent gave them."""
+    if run.messages or run.tool_calls:
+        redactor = redactor.remembering()
     kept: dict[str, Any] = {"output": keep(run.output, redactor)}
     if run.error or run.reasoning:
         kept["error"] = keep(run.error, redactor, FEEDBACK_CHARACTERS)

@@ -6,7 +6,8 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from types import SimpleNamespace
+from typing import Any, NoReturn
 
 from fairgate.cli.arguments import parse
 
@@ -17,8 +18,7 @@ def main() -> NoReturn:
             stream.reconfigure(errors="replace")
     # Nearly all that a run allocates lives until its report, so frequent collections find nothing.
     gc.set_threshold(100_000, 20, 100)
-    # Where click is installed, httpx would load its own command line, and so rich and pygments.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    _spare_libraries_unused_work()
     code = 3  # With no memory left, even reporting an error may raise.
     try:
         code = execute(sys.argv[1:])
@@ -27,6 +27,15 @@ def main() -> NoReturn:
     finally:
         # Everything is on disk. A usual exit would wait for any thread stuck in a name lookup.
         os._exit(code)
+
+
+def _spare_libraries_unused_work() -> None:
+    """Only the command may do this. Under the Python API, the libraries are the caller's too."""
+    modules: dict[str, Any] = sys.modules
+    # Where click is installed, httpx would load its own command line, and so rich and pygments.
+    modules["httpx._main"] = None
+    # Pydantic would search every package for plugins. Its variable for that would reach agents.
+    modules["pydantic.plugin._loader"] = SimpleNamespace(get_plugins=tuple)
 
 
 def execute(argv: Sequence[str]) -> int:

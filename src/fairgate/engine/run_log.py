@@ -13,7 +13,8 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from fairgate.model.codec import Unreadable, decode, decode_report, encode
+from fairgate.engine.output import report_pieces
+from fairgate.model.codec import Unreadable, decode, decode_report
 from fairgate.model.errors import JobError, UsageError
 from fairgate.model.report import Report
 from fairgate.model.results import Trial
@@ -77,7 +78,7 @@ class RunLog:
                 os.fchown(self._file.descriptor, *owner)
         except OSError as error:
             raise JobError(f"{self._path} cannot be written: {error.strerror}") from None
-        self._append(encode(header) + b"\n")
+        self._append(b"".join(report_pieces(header)))
 
     def publish(self) -> None:
         self._draft.replace(self._path)

@@ -20,6 +20,7 @@ class Missing(Enum):
 
 MISSING: Final = Missing.MISSING
 BLANK: Final = object()
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class SpelledNumber(float):
@@ -49,7 +50,7 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, SpelledNumber):
         return value.spelling
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _as_json(value)
 
 
 def number_spellings(value: Any) -> list[str]:

@@ -4,8 +4,11 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+from pydantic_core import to_json
 
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text, fingerprint
@@ -25,6 +28,7 @@ ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "tool_input",
 _OUTCOME = ("result", "output", "error", "denied", "failed", "pending", "status", "ok", "success")
 _KNOWN = frozenset((*_IDS, *_NAMES, *ARGUMENTS, *_OUTCOME, "type", "index", "part_kind"))
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json", "execution-denied")
+_KEY_BYTES = 64
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
 
 
@@ -179,7 +183,7 @@ class Trace:
         return call
 
     def _oldest(self, id: str, name: str) -> ToolCall | None:
-        _, queue = self._waiting.get((id, name), (0, deque()))
+        _, queue = self._waiting.get((id, name), (0, None))
         while queue and not queue[0].pending:
             queue.popleft()
         return queue[0] if queue else None
@@ -211,6 +215,8 @@ def pair_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> dict[in
 
 def merge_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> list[ToolCall]:
     """Two accounts of one run as one. A call that only `others` has keeps its place among them."""
+    if not calls:
+        return list(others)
     pairs = pair_calls(calls, others)
     groups = [[call] for call in calls]
     extra: list[ToolCall] = []
@@ -240,6 +246,12 @@ def size_of(call: ToolCall) -> int:
 
 def within_bounds(calls: list[ToolCall], max_calls: int, max_bytes: int) -> list[ToolCall]:
     """The first call that does not fit is dropped, with all that follow it."""
+    # Most traces are far too small for it to be worth measuring each call.
+    with suppress(ValueError):
+        parts = [(call.id, call.name, call.error, call.arguments) for call in calls]
+        most = 2 * len(to_json(parts, fallback=str)) + _KEY_BYTES * len(calls)
+        if len(calls) <= max_calls and most <= max_bytes:
+            return calls
     for index, call in enumerate(calls):
         max_bytes -= size_of(call)
         if index == max_calls or max_bytes < 0:

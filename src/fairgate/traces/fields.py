@@ -13,7 +13,7 @@ from fairgate.model.values import MISSING, as_text
 
 Fields = Mapping[str, Any]
 
-_OPENS_JSON = re.compile(r'\s*[\[{"]')
+OPENS_JSON = re.compile(r'\s*[\[{"]')
 # Names of counts, without case or underscores. A dot leads into an object of details.
 _INPUT = ("inputtokens", "prompttokens", "prompttokencount")
 _OUTPUT = ("outputtokens", "completiontokens", "candidatestokencount")
@@ -65,7 +65,7 @@ def parsed_if_json(value: Any) -> Any:
 
 def decoded(value: Any) -> Any:
     """What text spells as a JSON object, list or string, however often it was encoded."""
-    while isinstance(value, str) and _OPENS_JSON.match(value):
+    while isinstance(value, str) and OPENS_JSON.match(value):
         if (parsed := parse_json(value)) is MISSING:
             break
         value = parsed

@@ -17,7 +17,7 @@ from fairgate.traces.calls import (
     read_call,
     tool_name,
 )
-from fairgate.traces.fields import Fields, decoded, first, plain_name
+from fairgate.traces.fields import OPENS_JSON, Fields, decoded, first, plain_name
 
 # JSON text inside a value may spell any letter as an escape.
 _CALL_WORDS = (b"tool", b"call", b"function", b"mcp", b"intermediate", b"\\u00")
@@ -73,7 +73,8 @@ def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
         value, marked, is_data = stack.pop()
         if isinstance(value, str):
             if isinstance(parsed := decoded(value), dict | list):
-                stack.append((parsed, marked, is_data))
+                if marked or not is_data or _mentions(value, _CALL_WORDS):
+                    stack.append((parsed, marked, is_data))
             elif marked and value not in ("", "auto", "none"):
                 yield value
         elif isinstance(value, list | tuple):
@@ -88,8 +89,10 @@ def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
             elif is_result and call_id(value) and (name := tool_name(value)):
                 yield name
             for key, item in value.items():
-                if item and isinstance(item, dict | list | tuple | str):
+                if item and isinstance(item, (str, dict, list, tuple)):
                     role = _key_role(key)
+                    if role != "calls" and isinstance(item, str) and not OPENS_JSON.match(item):
+                        continue
                     inner = is_data or is_call or is_result or role == "result"
                     stack.append((item, role == "calls", inner))
 
@@ -106,7 +109,7 @@ def _call_fields(value: Fields, kind: str) -> Fields | None:
 
 
 def _looks_like_a_call(fields: Fields, kind: str, is_data: bool) -> bool:
-    if _CALL_TYPE.search(kind) or (kind.startswith("tool-") and "state" in fields):
+    if (kind and _CALL_TYPE.search(kind)) or (kind.startswith("tool-") and "state" in fields):
         return True
     # The items of a provider's own tools, such as `web_search_call`.
     if kind.endswith("_call") and ("call_id" in fields or _PROVIDERS_CALL.search(kind)):
@@ -133,4 +136,6 @@ def _key_role(key: object) -> Literal["calls", "result"] | None:
 
 
 def _is_result_type(kind: str) -> bool:
-    return bool(_RESULT_TYPE.search(kind)) and ("tool" in kind.lower() or "call" in kind.lower())
+    return bool(kind and _RESULT_TYPE.search(kind)) and (
+        "tool" in kind.lower() or "call" in kind.lower()
+    )
