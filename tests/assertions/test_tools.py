@@ -110,6 +110,8 @@ def test_actual_narrows_the_calls():
         ("delete_account", "mcp__crm__delete_account", True),
         ("delete_account", "crm.delete_account", True),
         ("delete_account", "crm/delete_account", True),
+        ("delete_account", "crm-delete_account", True),
+        ("delete", "soft-delete", False),
         ("mcp__crm__*", "mcp__crm__delete_account", True),
         ("delete_*", "mcp__crm__delete_account", True),
         ("*_acc*t", "delete_account", True),

@@ -55,7 +55,9 @@ def _rule(rule: str) -> re.Pattern[str]:
     first, *rest = map(re.escape, rule.split("*"))
     middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
     last = f".*{rest[-1]}" if rest else ""
-    return re.compile(f"(?:.+(?:__|[./:]))?{first}{middle}{last}", re.DOTALL)
+    # LiteLLM joins a server's name to a tool's with `-`, which elsewhere parts a name's own words.
+    ends_prefix = "__|[./:-]" if "_" in rule and "-" not in rule else "__|[./:]"
+    return re.compile(f"(?:.+(?:{ends_prefix}))?{first}{middle}{last}", re.DOTALL)
 
 
 def _unmatched(rules: Sequence[str], calls: Calls) -> list[str]:
