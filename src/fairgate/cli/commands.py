@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs."""
 
+import gc
 import json
 import os
 import sys
@@ -25,9 +26,14 @@ def dispatch(arguments: Namespace) -> int:
 
 
 def _evaluate(arguments: Namespace) -> int:
+    import ssl
+
     from fairgate.engine import jobs
     from fairgate.engine.signals import cancel_on_signals
 
+    gc.freeze()  # What imports made is no garbage, and is most of what a collection would scan.
+    # Importing aiohttp loads the system's authorities twice, but every client here names its own.
+    ssl.SSLContext.set_default_verify_paths = lambda _: None  # type: ignore[assignment,method-assign]
     job = _job(arguments)
     with cancel_on_signals() as cancellation:
         if arguments.command == "merge":
