@@ -267,7 +267,9 @@ class Endpoint:
     def _broken(self, error: Exception) -> Ungraded:
         # It may have been a stale connection after all, and one such loss is enough.
         self._client.connector.keeps_alive = False
-        message = f"{self.subject} gave no complete reply: {self._resources.quote(reason_of(error))}"
+        message = (
+            f"{self.subject} gave no complete reply: {self._resources.quote(reason_of(error))}"
+        )
         return self.lost(message)
 
     def _unreachable(self, error: Exception) -> Ungraded:

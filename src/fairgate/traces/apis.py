@@ -173,7 +173,7 @@ class ResponsesReader(ReplyReader):
     def _tool_parts(self) -> list[Any]:
         return [
             _provider_call("program", {"code": item.fields.get("code")})
-            if item.fields["type"] == "program"
+            if isinstance(item.fields, dict) and item.fields.get("type") == "program"
             else item.joined("arguments")
             for item in self._items.values()
         ]
