@@ -7,6 +7,7 @@ from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
 from support.github_project import BREAKING, FILES, HARMLESS, MANIFEST, doing
 from support.provider import Provider, Said, use_named_tools
+from support.repos import Repo
 
 
 def test_a_month_of_pull_requests_and_merges(tmp_path):
@@ -139,3 +140,36 @@ def test_a_month_behind_the_gateway_prints_what_the_provider_counted(tmp_path):
         assert "shop/refund" in step.summary
 
     assert sum(printed) == pytest.approx(sum(billed))
+
+
+KEYS = "[OPENAI_API_KEY, INDEX_TOKEN]"
+NEEDS_TOKEN = 'test -n "$INDEX_TOKEN"'
+
+
+@pytest.mark.parametrize(
+    ("on_main", "change", "verdict", "said"),
+    [
+        ({}, {"build.sh": "echo No such version; exit 1"}, "fail", "No such version"),
+        ({}, {"prompt.py": "from json import gone"}, "fail", "cannot import name"),
+        ({"build.sh": NEEDS_TOKEN}, {"notes.txt": ""}, "ungraded", "without OPENAI_API_KEY"),
+        ({"secrets": "[OPENAI_API_KEY]"}, {"build.sh": NEEDS_TOKEN}, "ungraded", "INDEX_TOKEN"),
+    ],
+    ids=["build", "import", "both builds need a secret", "the change adds a secret"],
+)
+def test_with_no_secrets_a_start_that_only_the_change_breaks_is_red(
+    sandbox, on_main, change, verdict, said
+):
+    def manifest(secrets):
+        return LOOP_MANIFEST.replace("[OPENAI_API_KEY]", f"{secrets}, build: sh build.sh").replace(
+            "policy: regression", "policy: strict"
+        )
+
+    files = {"agent.py": LOOP, "build.sh": on_main.get("build.sh", ""), **prompt()}
+    Repo.create(sandbox.path, files | {"fairgate.yml": manifest(on_main.get("secrets", KEYS))})
+    with Provider() as provider:
+        secrets = provider.environment | {"INDEX_TOKEN": "an-index-token"}
+        assert sandbox.fairgate("record", env=secrets).code == 0
+        sandbox.write(change | {"fairgate.yml": manifest(KEYS)})
+        result = sandbox.fairgate("run", env=provider.addresses)
+    assert result.report["verdict"] == verdict
+    assert said in result.comment

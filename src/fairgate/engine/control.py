@@ -69,6 +69,8 @@ class ControlRunner:
         self._opened = ExitStack()
         self._agents: dict[str, Agent] = {}
         self._problem: str | None = None
+        self._unfair: dict[str, str] = {}
+        """Why a suite's two sides cannot be compared."""
         self._doubts: dict[tuple[int, bool], str | None] = {}
 
     async def open(
@@ -108,12 +110,20 @@ class ControlRunner:
         for agent in self._agents.values():
             for name in agent.secrets:
                 head.redactor.add(head.environment.get(name, ""))
+        for suite in suites:
+            known = self._agents.get(suite.name, suite.agent).secrets
+            for name in suite.agent.secrets:
+                if name not in known and not head.environment.get(name):
+                    self._unfair[suite.name] = (
+                        f"only this pull request needs {name}, which is unset"
+                    )
         agents = list(self._agents.values())
         environment = with_free_port(base.environment(agents), agents)
         return replace(head, folder=base.folder, root=base.root, environment=environment)
 
     def _can_run(self, suite: PreparedSuite) -> bool:
-        return self.side is not None and suite.name in self._agents
+        name = suite.name
+        return self.side is not None and name in self._agents and name not in self._unfair
 
     def plan(self, wanted: Sequence[tuple[TrackedCase, int]], *, on_tape: bool) -> list[Work]:
         """Work for so many pairs of each case. They are numbered on from a case's trials, so
@@ -128,7 +138,11 @@ class ControlRunner:
             for case, count in runnable
             for step in range(count)
         ]
-        return [replace(each, replays=on_tape) for each in plan(numbered)]
+        # A tape shows for nothing, and with no key, that the base builds and starts.
+        return [
+            replace(each, replays=on_tape or all(map(_was_not_built, each.cases)))
+            for each in plan(numbered)
+        ]
 
     async def run(self, work: Sequence[Work], finished: "Finished") -> None:
         if work:
@@ -137,7 +151,9 @@ class ControlRunner:
     async def state(self, suite: PreparedSuite, trials: SuiteTrials) -> Control:
         """After the base's runs of a suite, and so after its build."""
         if not self._can_run(suite):
-            problem = self._problem or "the base has no agent for this suite"
+            problem = self._problem or self._unfair.get(
+                suite.name, "the base has no agent for this suite"
+            )
             return Control(reason=self._redact(problem))
         ours, theirs = suite.agent, self._agents[suite.name]
         on_base = [pair.base for case in trials.cases for pair in case.pairs]
@@ -174,6 +190,11 @@ class _BaseFiles:
 
     def glob(self, pattern: str) -> list[str]:
         return self.base.glob(pattern) or self.checkout.glob(pattern)
+
+
+def _was_not_built(case: TrackedCase) -> bool:
+    run = case.result.trials[0].run
+    return not run.ran and run.fault is not None and run.fault.cause == "build"
 
 
 def session_of(case: TrackedCase) -> object:

@@ -271,7 +271,9 @@ class Faulted:
         # A pair that showed the fault is why the case is here, so it is no evidence.
         first = next(index for index, trial in enumerate(trials) if own_fault(trial))
         later = each.pairs[max(first - len(each.trials) + 1, 0) :]
-        return cls(each, fault, fingerprint, score([p for p in later if not on_tape(p)], works))
+        # A replay says nothing of a hang or a crash, but does show that a side starts.
+        counted = [one for one in later if not on_tape(one) or not each.case.trials[0].run.ran]
+        return cls(each, fault, fingerprint, score(counted, works))
 
     @property
     def group(self) -> tuple[int, str]:

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -45,6 +45,14 @@ class AgentState:
     """It was started without these, to replay what it can."""
     saw_model_call: bool | None = None
     """Null until a run has made one, or has completed."""
+
+
+def _without_secrets(failed: Run, missing: Collection[str]) -> Run:
+    """Their lack may be the cause, so only a base that starts without them can show a break."""
+    fault = failed.fault or Fault("build", failed.error or "")
+    first, newline, rest = fault.message.partition("\n")
+    message = f"{first.removesuffix(':')} (in a run without {', '.join(missing)}){newline}{rest}"
+    return Run(fault=replace(fault, message=message), ran=False)
 
 
 class Side:
@@ -108,9 +116,11 @@ class Side:
         except LoadFailure as failure:
             state.failed_start = Run(status="error", error=str(failure), ran=False)
         if state.failed_start:
-            outage = state.gateway and state.gateway.outage_while_loading
-            if fault := next(iter(state.missing_secrets.values()), outage):
+            if outage := state.gateway and state.gateway.outage_while_loading:
+                fault = next(iter(state.missing_secrets.values()), outage)
                 state.failed_start = Run(fault=fault, ran=False)
+            elif state.missing_secrets:
+                state.failed_start = _without_secrets(state.failed_start, state.missing_secrets)
 
     def _start_gateway(self, agent: Agent) -> None:
         # A chat agent's requests are fairgate's own, and reach the tape without a server.
