@@ -316,9 +316,7 @@ def test_the_clock_in_a_prompt_replays_and_a_bad_tape_means_a_live_run_and_a_not
     missing.unlink()
     result = shop.fairgate("run", "--replay", "first", env=provider.environment)
     assert (result.report["verdict"], replayed(result), provider.calls) == ("pass", {"2"}, 6 + 4)
-    assert sorted(result.report["warnings"]) == [
-        f"A tape is {problem}, so its case ran live." for problem in ("corrupt", "missing")
-    ]
+    assert result.report["warnings"] == ["A tape is missing or corrupt, so its case ran live."]
 
 
 MODEL_SERVER = """

@@ -37,7 +37,7 @@ class Taping:
 
             content = self._offered.read() if self._offered else None
             if self._offered and content is None:
-                self._side.note("A tape is missing, so its case ran live.")
+                self._side.note("A tape is missing or corrupt, so its case ran live.")
             ignore = self._settings.ignore if self._settings else ()
             self._recorder = Recorder(content, ignore, self._side.started, self._tapes_agent)
         return self._recorder
