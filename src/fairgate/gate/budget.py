@@ -140,8 +140,8 @@ def _runs_left(suite: AlignedSuite) -> float:
 
 
 def most_pairs(cases: int) -> int:
-    """For a suspected drop. Many cases can show a small one, which takes many pairs."""
-    return max(300, cases)
+    """For a suspected drop. A small one, or one in unsteady cases, takes many pairs to show."""
+    return 2 * max(300, cases)
 
 
 def most_runs(rules: Rules, cases: int, control: Control = NO_CONTROL) -> int:

@@ -33,6 +33,8 @@ BROKEN = {1.0: 0.75, 0.85: 0.25}
 PATIENCE = 6
 """How often the base must fail a case that it used to pass, before that is put down to it."""
 _WITNESSES = 3
+_WITNESS_PAIRS = 8
+"""Fewer would too often call a base broken by chance, where cases pass half the time."""
 _OWN_CAUSES = ("build", "timeout", "crash", "scorer")
 _FAULTS_TRIED = 10
 """Cases that give no answer on both sides, before the rest are taken to be alike."""
@@ -139,8 +141,8 @@ def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing
     for each in standing.witnesses:
         if any(one.base.outcome == "pass" for one in each.pairs):
             passed = True
-        elif len(each.pairs) < PATIENCE:
-            times = min(len(each.pairs) + 1, PATIENCE - len(each.pairs))
+        elif len(each.pairs) < _WITNESS_PAIRS:
+            times = min(len(each.pairs) + 1, _WITNESS_PAIRS - len(each.pairs))
             standing.wanted.append((each, "tape" if each.replayed else "pair", times))
         else:
             here = Counter([one.head.outcome for one in each.pairs])
@@ -154,7 +156,7 @@ def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing
 def _worse_all_round(pairs: Sequence[Pair]) -> str | None:
     """Signs of a broken base that no single case gives."""
     seen = score_by(pairs)
-    if seen.head_only >= PATIENCE and not seen.base_passes:
+    if seen.head_only >= _WITNESS_PAIRS and not seen.base_passes:
         return "the base commit passes nothing that passes here"
     errors = sum([raised(one.base) for one in pairs])
     if errors >= max(PATIENCE, (seen.neither + seen.head_only) / 2) and not any(

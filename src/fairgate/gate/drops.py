@@ -137,9 +137,10 @@ def look_at_pairs(
     of the cases that are likeliest to tell."""
     scores = [score_by(live_pairs(each)) if each.pairs else _NO_PAIRS for each in cases]
     seen = total(scores)
-    if winnings(seen.base_only, seen.head_only, DROPPED) * risk >= 1:
+    if (won := winnings(seen.base_only, seen.head_only, DROPPED)) * risk >= 1:
         return "dropped"
-    if not cases or seen.pairs >= most_pairs(len(cases)):
+    # The second half of the pairs is only for a bet that is ahead.
+    if not cases or seen.pairs >= most_pairs(len(cases)) / (1 if won > 1 else 2):
         return "cleared"
     before = [_base_rate(each, _NO_PAIRS) for each in cases]
     scale = (

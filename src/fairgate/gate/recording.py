@@ -284,7 +284,7 @@ def _record_trials(case: CaseTrials, rules: Rules, now: datetime) -> RecordedCas
         if (output := run.output) is not None:
             recorded.output = shorten(as_text(output), OUTPUT_CHARACTERS)
         recorded.tool_calls = [_record_call(call) for call in run.tool_calls[:STORED_CALLS]]
-        recorded.models = models_of(run)
+        recorded.models = models_of(run) or ()
     return recorded
 
 
