@@ -1,6 +1,9 @@
 """What each event leads to, through the real `fairgate action`."""
 
+import re
+
 import pytest
+from support.actions_runner import start_step
 from support.github_project import BREAKING, HARMLESS, doing, saying
 
 MARKS_ITS_RUN = doing("open('ran', 'w')", "return 'a refund, please'")
@@ -30,6 +33,20 @@ def test_a_merge_queue_gets_a_check_against_its_base(actions, github):
     assert (step.exit_code, step.report["baseline"]["commit"]) == (1, base.sha)
     assert ([check["head_sha"] for check in github.checks], github.comments) == ([group.sha], [])
     assert actions.origin.noted() == {base.sha}
+
+
+def test_what_a_stored_baseline_had_to_leave_out_is_a_warning(actions):
+    push = actions.push()
+    assert "left out" not in actions.run(push).log
+    note = actions.origin.git("notes", "--ref", "fairgate/default", "show", push.sha)
+    program = (
+        "from fairgate import cli; from fairgate.baseline import store; "
+        f"store.LARGEST_RECORD = {len(note) - 20}; cli.main()"
+    )
+    step = start_step(*actions.prepare(push), program=("-c", program))
+    log = step.communicate()[0].decode()
+    assert step.returncode == 0, log
+    assert re.search(r"(?m)^::warning .*cases were left out", log)
 
 
 def test_a_push_to_another_branch_is_gated_and_not_recorded(actions, github):

@@ -178,6 +178,8 @@ def _post_verdict(step: Step, destination: Destination, report: Report) -> None:
 
 
 def _report_recording(step: Step, finished: Finished) -> None:
+    for warning in finished.warnings:
+        reporting.annotate("warning", step.redact(warning))
     if finished.not_stored:
         reporting.annotate("error", finished.not_stored)
         reporting.add_summary(step.environment, render.problem_comment(finished.not_stored))
