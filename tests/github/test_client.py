@@ -5,8 +5,8 @@ import random
 import pytest
 from support.fake_github import ANSWERED, BOT, FORK, REPOSITORY, FakeGitHub, Fault, Pull
 
-from fairgate.action.events import Repository, Site, User, WorkflowRun
-from fairgate.action.reporting import Check, Forbidden, Undelivered
+from fairgate.action.events import EventRepository, Site, User, WorkflowRun
+from fairgate.action.reporting import CheckRun, Forbidden, Undelivered
 from fairgate.action.rest_api import Client, OpenPull, Retries
 from fairgate.render import Annotation
 
@@ -14,7 +14,7 @@ HEAD, NEWER = "a" * 40, "b" * 40
 KEY = "default"
 MARKER = "<!-- fairgate:default -->\n"
 NOTE = Annotation("evals.yml", 3, "failure", "refunds/late", "it failed")
-CHECK = Check("failure", "1 case fails", "summary", [NOTE])
+CHECK = CheckRun("failure", "1 case fails", "summary", [NOTE])
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_a_post_that_lands_after_we_looked_leaves_no_duplicate(github, connect):
 def test_an_earlier_check_of_the_same_run_is_not_taken_for_a_lost_one(github, connect):
     connect().create_check(KEY, HEAD, CHECK)
     github.faults.append(Fault("POST", 502))
-    connect().create_check(KEY, HEAD, Check("success", "fine", "summary"))
+    connect().create_check(KEY, HEAD, CheckRun("success", "fine", "summary"))
     assert [check["conclusion"] for check in github.checks] == ["failure", "success"]
 
 
@@ -204,7 +204,7 @@ def test_a_refusal_with_no_message_names_its_field(github, connect):
 
 def test_an_emoji_in_an_annotation_does_not_cost_the_check(github, connect):
     note = Annotation("evals.yml", 3, "failure", "🙂" * 60, "got 'é 🙂'")
-    connect().create_check(KEY, HEAD, Check("failure", "title", "summary 🙂", [note]))
+    connect().create_check(KEY, HEAD, CheckRun("failure", "title", "summary 🙂", [note]))
     output = github.checks[0]["output"]
     assert output["annotations"][0]["message"] == r"got 'é \U0001f642'"
     assert output["summary"] == "summary 🙂"
@@ -212,7 +212,7 @@ def test_an_emoji_in_an_annotation_does_not_cost_the_check(github, connect):
 
 def test_a_check_is_created_complete_in_one_request(github, connect):
     long = Annotation("evals.yml", 3, "warning", "t" * 999, "é" * 99_999)
-    connect().create_check("api", HEAD, Check("neutral", "title", "summary", [long] * 70))
+    connect().create_check("api", HEAD, CheckRun("neutral", "title", "summary", [long] * 70))
     [check] = github.checks
     assert (check["name"], check["status"]) == ("fairgate (api)", "completed")
     assert check["details_url"] == f"{github.url}/acme/shop/actions/runs/77"
@@ -228,8 +228,8 @@ def test_a_runs_pull_requests_have_its_commit_and_its_repository(github, connect
         run = WorkflowRun(5, "pull_request", HEAD, head_branch="change", head_repository=source)
         return connect().pulls_of(run)
 
-    assert pulls(Repository(200, owner=User("visitor"))) == [OpenPull(2, "release/2")]
-    assert pulls(Repository(201, owner=User("visitor"))) == []
+    assert pulls(EventRepository(200, owner=User("visitor"))) == [OpenPull(2, "release/2")]
+    assert pulls(EventRepository(201, owner=User("visitor"))) == []
     assert pulls(None) == []
 
 

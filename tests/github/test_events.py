@@ -3,8 +3,9 @@ import json
 import pytest
 from support.github_description import ABSENT, published
 
-from fairgate.action.events import Gate, Nothing, Recording, Target, plan, read_event, read_site
+from fairgate.action.events import read_event, read_site
 from fairgate.action.inputs import Inputs
+from fairgate.action.plans import Gate, Nothing, Recording, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA = "a" * 40

@@ -5,25 +5,13 @@ from typing import get_args
 import pytest
 
 from fairgate.action import events
-from fairgate.action.events import (
-    Event,
-    Gate,
-    Nothing,
-    Payload,
-    Publish,
-    PublishClaim,
-    Recording,
-    Repository,
-    Target,
-    User,
-    WorkflowRun,
-    plan,
-)
+from fairgate.action.events import Event, EventRepository, Payload, User, WorkflowRun
 from fairgate.action.inputs import Inputs, Mode
+from fairgate.action.plans import Gate, Nothing, Publish, PublishClaim, Recording, Target, plan
 from fairgate.model.errors import UsageError
 
 SHA, HEAD, BASE = "a" * 40, "b" * 40, "c" * 40
-OURS, FORK = Repository(1, "main"), Repository(2, "main", User("visitor"))
+OURS, FORK = EventRepository(1, "main"), EventRepository(2, "main", User("visitor"))
 PULL = events.PullRequest(7, events.Branch("main", HEAD, FORK), events.Branch("release/2", BASE))
 RUN = WorkflowRun(5, "pull_request", HEAD, conclusion="failure", head_repository=FORK)
 EVERYTHING = Payload(OURS, PULL, events.MergeGroup(HEAD, BASE, "refs/heads/main"), RUN)

@@ -1,21 +1,15 @@
-"""The workflow run's event, and what the Action does for it. Every rule of trust is here."""
+"""The workflow run's event, as GitHub's variables and event file give it."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import StringConstraints
 
-from fairgate.action.inputs import Inputs
 from fairgate.model.codec import Unreadable, decode
 from fairgate.model.errors import UsageError
 
-T = TypeVar("T")
-
-_BRANCH_EVENTS = ("push", "workflow_dispatch", "schedule")
-_EVENTS = ("pull_request", "merge_group", *_BRANCH_EVENTS, "workflow_run")
 DEPENDABOT = "dependabot[bot]"
 
 Sha = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -27,7 +21,7 @@ class User:
 
 
 @dataclass(frozen=True, slots=True)
-class Repository:
+class EventRepository:
     id: int | None = None
     default_branch: str | None = None
     owner: User | None = None
@@ -37,7 +31,7 @@ class Repository:
 class Branch:
     ref: str
     sha: Sha
-    repo: Repository | None = None
+    repo: EventRepository | None = None
     """Null for a deleted fork."""
 
 
@@ -66,13 +60,13 @@ class WorkflowRun:
     run_attempt: int = 1
     conclusion: str | None = None
     head_branch: str | None = None
-    head_repository: Repository | None = None
+    head_repository: EventRepository | None = None
     actor: User | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Payload:
-    repository: Repository = Repository()
+    repository: EventRepository = EventRepository()
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
@@ -92,7 +86,7 @@ class Event:
         """Null for a tag, and for a pull request's merge ref."""
         return self.ref.removeprefix("refs/heads/") if self.ref.startswith("refs/heads/") else None
 
-    def is_fork(self, repository: Repository | None) -> bool:
+    def is_fork(self, repository: EventRepository | None) -> bool:
         return repository is None or repository.id != self.payload.repository.id
 
     @property
@@ -157,132 +151,3 @@ def _required(environment: Mapping[str, str], name: str) -> str:
     if value := environment.get(name):
         return value
     raise UsageError(f"{name} is not set: outside GitHub Actions, use `fairgate run`")
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    """What is reported on: a commit gets the check run, and its pull requests the comment."""
-
-    commit: str
-    pull_requests: Sequence[int] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Gate:
-    target: Target
-    base_branch: str | None = None
-    base_commit: str | None = None
-    """Null where only git knows it, as a pull request's event can name a stale base."""
-
-
-@dataclass(frozen=True, slots=True)
-class Recording:
-    branch: str
-    live: bool = False
-    """No commit started it, so it is there to find what changed outside the repository."""
-
-
-@dataclass(frozen=True, slots=True)
-class Publish:
-    """Post a report that another job of this run made."""
-
-    target: Target
-
-
-@dataclass(frozen=True, slots=True)
-class PublishClaim:
-    """Post a report that a run with a read-only token made, and may have forged."""
-
-    run: WorkflowRun
-
-
-@dataclass(frozen=True, slots=True)
-class Nothing:
-    reason: str
-    surprising: bool = False
-    """The workflow probably meant something to happen."""
-
-
-Plan = Gate | Recording | Publish | PublishClaim | Nothing
-
-
-def plan(event: Event, inputs: Inputs) -> Plan:
-    """Raises `UsageError` to refuse. `mode: merge` has the plan of its shards."""
-    if event.name == "workflow_run":
-        return _after_another_run(event, inputs)
-    if event.name in _BRANCH_EVENTS:
-        chosen = _on_branch(event, inputs)
-    elif event.name in ("pull_request", "merge_group"):
-        chosen = _before_merging(event, inputs)
-    elif event.name == "pull_request_target":
-        raise UsageError(
-            "fairgate does not run under `pull_request_target`, which would hand a fork's code "
-            "your secrets and a token that can write. Use `pull_request`, and comment on forks "
-            "from a second workflow, on `workflow_run`"
-        )
-    else:
-        raise UsageError(f"fairgate does not run on `{event.name}`: use {', '.join(_EVENTS)}")
-    if inputs.mode == "publish" and isinstance(chosen, Gate):
-        return Publish(chosen.target)
-    return chosen
-
-
-def _before_merging(event: Event, inputs: Inputs) -> Gate | Nothing:
-    if inputs.mode == "record":
-        raise UsageError(
-            f"a `{event.name}` run never records a baseline, since its code is not merged yet. "
-            "Give the job with `mode: record` the condition `if: github.event_name == 'push'`"
-        )
-    if event.name == "merge_group":
-        group = _part(event, event.payload.merge_group)
-        branch = group.base_ref.removeprefix("refs/heads/")
-        return Gate(Target(group.head_sha), branch, group.base_sha)
-    pull = _part(event, event.payload.pull_request)
-    if pull.state != "open":
-        return Nothing("the pull request is closed")
-    return Gate(Target(pull.head.sha, (pull.number,)), pull.base.ref)
-
-
-def _on_branch(event: Event, inputs: Inputs) -> Gate | Recording | Nothing:
-    if event.payload.deleted:
-        return Nothing("a branch or a tag was deleted")
-    # A schedule only ever runs on the default branch, and its event may not name it.
-    default = event.branch if event.name == "schedule" else event.payload.repository.default_branch
-    branch = event.branch
-    if branch is None and (event.name == "push" or inputs.mode == "record"):
-        return Nothing("a tag is neither recorded nor gated when it is pushed")
-    trusted = branch and (branch == default or _listed(branch, inputs.record_branches))
-    if branch and trusted and inputs.mode in ("auto", "record", "merge"):
-        return Recording(branch, live=event.name != "push")
-    if inputs.mode == "record":
-        reason = f"`{branch}` is not the default branch, and `record-branches` does not list it"
-        return Nothing(reason, surprising=True)
-    return Gate(Target(event.sha), branch if trusted else default)
-
-
-def _after_another_run(event: Event, inputs: Inputs) -> PublishClaim | Nothing:
-    if inputs.mode not in ("auto", "publish"):
-        raise UsageError(
-            f"`mode: {inputs.mode}` is refused under `workflow_run`, which has your secrets and a "
-            "token that can write. Only `mode: publish` runs there"
-        )
-    run = _part(event, event.payload.workflow_run)
-    if run.event != "pull_request":
-        return Nothing(f"the other run was for `{run.event}`, not for a pull request")
-    if run.conclusion in (None, "cancelled", "skipped", "action_required"):
-        return Nothing("the other run did not run to its end")
-    if not event.is_fork(run.head_repository) and not (run.actor and run.actor.login == DEPENDABOT):
-        return Nothing("a pull request from this repository is reported on by its own run")
-    return PublishClaim(run)
-
-
-def _part(event: Event, part: T | None) -> T:
-    if part is None:
-        raise UsageError(f"the event file holds no `{event.name}`")
-    return part
-
-
-def _listed(branch: str, globs: Sequence[str]) -> bool:
-    """As in a workflow's `branches:`, `**` spans slashes and `*` does not."""
-    patterns = (re.escape(glob).replace(r"\*\*", ".*").replace(r"\*", "[^/]*") for glob in globs)
-    return any(re.fullmatch(pattern, branch) for pattern in patterns)

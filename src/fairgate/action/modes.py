@@ -6,16 +6,7 @@ from pathlib import Path
 
 from fairgate import render
 from fairgate.action import isolation, reporting
-from fairgate.action.events import (
-    Gate,
-    Nothing,
-    Publish,
-    PublishClaim,
-    Recording,
-    Target,
-    WorkflowRun,
-    plan,
-)
+from fairgate.action.events import WorkflowRun
 from fairgate.action.inputs import (
     DEFAULT_REPORTS,
     Inputs,
@@ -25,7 +16,8 @@ from fairgate.action.inputs import (
     read_inputs,
     report_paths,
 )
-from fairgate.action.reporting import Check, Undelivered, check_of, check_of_claim
+from fairgate.action.plans import Gate, Nothing, Publish, PublishClaim, Recording, Target, plan
+from fairgate.action.reporting import CheckRun, Undelivered, check_of, check_of_claim
 from fairgate.action.step import Destination, Step, run_step
 from fairgate.baseline import normalise_key
 from fairgate.engine import jobs
@@ -221,7 +213,7 @@ def _post_ours(step: Step, target: Target, inputs: Inputs, paths: Sequence[Path]
 
 
 def _post_claim(step: Step, run: WorkflowRun, inputs: Inputs, paths: Sequence[Path]) -> int:
-    """GitHub says which commit and pull request, and the workflow which key. The report, never."""
+    """The report may be forged, so GitHub names the commit, and the workflow names the key."""
     key = key_of(step.workspace, inputs)
     try:
         pulls = step.ask(lambda client: client.pulls_of(run))
@@ -277,7 +269,7 @@ def _for_another_commit(path: Path, commit: str) -> UsageError:
     return UsageError(f"the report {path} is not for commit {commit[:7]}, which this run is for")
 
 
-def _deliver(step: Step, report: Report, check: Check) -> int:
+def _deliver(step: Step, report: Report, check: CheckRun) -> int:
     problems = step.post_report(report, check).problems
     for problem in problems:
         reporting.annotate("error", step.redact(problem))

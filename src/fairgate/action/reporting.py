@@ -78,7 +78,7 @@ def _append(path: str | None, text: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class CheckRun:
     conclusion: Conclusion
     title: str
     summary: str
@@ -94,13 +94,13 @@ class Forbidden(Undelivered):
     """The token lacks a permission."""
 
 
-def check_of(report: Report, links: render.Links) -> Check:
+def check_of(report: Report, links: render.Links) -> CheckRun:
     text = render.comment(report, links, limit=TEXT_BYTES)
-    return Check(report.conclusion, render.title(report), text, render.annotations(report))
+    return CheckRun(report.conclusion, render.title(report), text, render.annotations(report))
 
 
-def check_of_claim(report: Report, links: render.Links) -> Check:
+def check_of_claim(report: Report, links: render.Links) -> CheckRun:
     """Never better than neutral. Its annotations would be the fork's words beside any line."""
     conclusion = report.conclusion if report.exit_code else "neutral"
     text = render.comment(report, links, limit=TEXT_BYTES, claimed_by_fork=True)
-    return Check(conclusion, f"The fork claims: {render.title(report)}", text)
+    return CheckRun(conclusion, f"The fork claims: {render.title(report)}", text)

@@ -15,9 +15,10 @@ from github.Issue import Issue
 from github.IssueComment import IssueComment
 
 from fairgate.action.events import Site, WorkflowRun
-from fairgate.action.reporting import Check, Forbidden, Undelivered
+from fairgate.action.reporting import CheckRun, Forbidden, Undelivered
 from fairgate.model.values import shorten
 from fairgate.render import Annotation
+from fairgate.render.check_run import MOST_ANNOTATIONS
 from fairgate.version import __version__
 
 T = TypeVar("T")
@@ -27,8 +28,6 @@ ATTEMPTS = 4
 RETRY_SECONDS = 120.0
 _FIRST_PAUSE = 0.5
 _RATE_LIMIT_PAUSE = 60.0
-MAX_ANNOTATIONS = 50
-"""What one request takes. More would need updates, which append again when they are retried."""
 _API_VERSION = "2022-11-28"
 _TITLE_LENGTH = 255
 _MESSAGE_LENGTH = 4096
@@ -41,7 +40,7 @@ class OpenPull:
     base_branch: str
 
 
-class Refused(Undelivered):
+class _Rejected(Undelivered):
     """Asking again would get the same answer."""
 
     def __init__(self, status: int, reason: str) -> None:
@@ -80,7 +79,7 @@ class Retries:
                 self._problem = f"GitHub answered {error.status} ({_reason(error)})"
                 asked = self._pause_asked(error)
                 if asked is None and error.status < 500:
-                    raise Refused(error.status, _reason(error)) from None
+                    raise _Rejected(error.status, _reason(error)) from None
             except OSError as error:
                 # Every error of `requests` is one. Its text can quote the token's header.
                 self._problem = f"GitHub could not be reached ({type(error).__name__})"
@@ -160,13 +159,13 @@ class Client:
 
         return self._call(attempt, "pull-requests: write")
 
-    def create_check(self, key: str, commit: str, check: Check) -> None:
+    def create_check(self, key: str, commit: str, check: CheckRun) -> None:
         """Create it once, completed: one left in progress would outlive a job that dies."""
         identity = f"{self._site.run_id}/{self._site.run_attempt}/{secrets.token_hex(8)}"
         output: dict[str, Any] = {
             "title": _fitted(check.title, _TITLE_LENGTH),
             "summary": check.summary,
-            "annotations": [_annotation(each) for each in check.annotations[:MAX_ANNOTATIONS]],
+            "annotations": [_annotation(each) for each in check.annotations[:MOST_ANNOTATIONS]],
         }
         link: dict[str, Any] = {"details_url": url} if (url := self._site.run_url()) else {}
         sent = False
@@ -214,7 +213,7 @@ class Client:
     def _call(self, attempt: Callable[[], T], permission: str) -> T:
         try:
             return self._retries.call(attempt)
-        except Refused as error:
+        except _Rejected as error:
             reason = error.reason.lower()
             if "personal access token" in reason or "via a github app" in reason:
                 raise Undelivered(f"{error}. Leave `github-token` at its default") from None

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fairgate import render
 from fairgate.action import reporting
-from fairgate.action.events import Nothing, Target, read_event, read_site
+from fairgate.action.events import read_event, read_site
 from fairgate.action.inputs import read_token
 from fairgate.action.isolation import hide_token
-from fairgate.action.reporting import Check, Forbidden, Undelivered
+from fairgate.action.plans import Nothing, Target
+from fairgate.action.reporting import CheckRun, Forbidden, Undelivered
 from fairgate.engine.signals import cancel_on_signals
 from fairgate.evals.project import CommentMode
 from fairgate.model.cancellation import Cancellation
@@ -114,7 +115,7 @@ class Step:
         text = render.problem_comment(message)
         reporting.add_summary(self.environment, text)
         if self.destination:
-            check = Check("action_required", "fairgate could not do its job", text)
+            check = CheckRun("action_required", "fairgate could not do its job", text)
             self.warn(self.post(check, is_news=True))
 
     def set_outputs(self, report: Report, path: Path, verdict: str) -> None:
@@ -127,12 +128,12 @@ class Step:
         summary = render.comment(report, self.links, limit=reporting.SUMMARY_BYTES)
         reporting.add_summary(self.environment, summary)
 
-    def post_report(self, report: Report, check: Check) -> PostErrors:
+    def post_report(self, report: Report, check: CheckRun) -> PostErrors:
         assert self.destination
         always = self.destination.comment == "always" and report.verdict != "skipped"
         return self.post(check, is_news=always or render.has_news(report))
 
-    def post(self, check: Check, *, is_news: bool) -> PostErrors:
+    def post(self, check: CheckRun, *, is_news: bool) -> PostErrors:
         """Without news, a comment that is there is brought up to date, and none is started."""
         assert self.destination
         key, target = self.destination.key, self.destination.target

@@ -10,7 +10,7 @@ from itertools import chain
 from fairgate.baseline.stored_tapes import LARGEST_TAPE, tape_ids
 from fairgate.git import objects
 from fairgate.git.program import GitError
-from fairgate.git.remote import Source, read_blob
+from fairgate.git.remote import CommitSource, read_blob
 from fairgate.model.codec import NewerFormat, Unreadable, decode, decode_record, encode
 from fairgate.model.record import Record
 
@@ -41,7 +41,7 @@ class Index:
 
 
 class Notes:
-    def __init__(self, source: Source, ref: str) -> None:
+    def __init__(self, source: CommitSource, ref: str) -> None:
         self.source = source
         self.snapshot = source.snapshot(ref)
         git, tip = self.snapshot
@@ -182,7 +182,7 @@ def _data(content: bytes) -> bytes:
     return b"data %d\n%b" % (len(content), content)
 
 
-def next_index(index: Index, record: Record, source: Source) -> Index:
+def next_index(index: Index, record: Record, source: CommitSource) -> Index:
     """Enters a record. Every so many writes, drops old records and starts the count again."""
     recorded = {commit: when for commit, when in index.recorded.items() if commit != record.commit}
     recorded[record.commit] = int(record.recorded_at.timestamp())
@@ -209,7 +209,7 @@ def _recent(recorded: Mapping[str, int], now: float) -> set[str]:
 
 
 def _needed_by_branches(
-    source: Source, recorded: Mapping[str, int], kept: Collection[str]
+    source: CommitSource, recorded: Mapping[str, int], kept: Collection[str]
 ) -> set[str]:
     """The old records that are still the baseline of a branch, those nearest its tip first."""
     tips = set(source.branches().values())

@@ -10,7 +10,7 @@ from fairgate.baseline.keys import NAMESPACE, check_ref
 from fairgate.baseline.notes import LARGEST_RECORD, Notes, next_index
 from fairgate.baseline.stored_tapes import LARGEST_TAPE, CheckedTapes, tape_ids
 from fairgate.git.program import GitError, GitTimeout
-from fairgate.git.remote import Source
+from fairgate.git.remote import CommitSource
 from fairgate.git.repository import Repository, failing, whole_id
 from fairgate.model.codec import NewerFormat, Unreadable, encode
 from fairgate.model.errors import JobError, UsageError
@@ -42,7 +42,7 @@ class Store:
         self.ref = check_ref(ref)
         self.warnings: list[str] = []
         """What `tapes` and `store` had to leave out."""
-        self._notes: dict[Source, Notes | str] = {}
+        self._notes: dict[CommitSource, Notes | str] = {}
 
     def nearest(self, commit: str, *, before: bool = False) -> Lookup:
         """The commit's record, else its nearest first-parent ancestor's.
@@ -111,7 +111,7 @@ class Store:
         except JobError as error:
             raise JobError(f"{error}\nIt is stored here, in this repository.") from None
 
-    def _write(self, source: Source, commit: str, build: Build, tapes: ReadTape) -> Record:
+    def _write(self, source: CommitSource, commit: str, build: Build, tapes: ReadTape) -> Record:
         try:
             return self._write_with_retries(source, commit, build, tapes)
         except GitError as error:
@@ -121,7 +121,7 @@ class Store:
             self._notes.clear()
 
     def _write_with_retries(
-        self, source: Source, commit: str, build: Build, read_tape: ReadTape
+        self, source: CommitSource, commit: str, build: Build, read_tape: ReadTape
     ) -> Record:
         pauses, deadline = list(FAULT_PAUSES), time.monotonic() + RACE_SECONDS
         lost_at: set[str | None] = set()
@@ -143,7 +143,7 @@ class Store:
             except GitError as error:
                 lost = "stale info" in str(error) and tip not in lost_at
                 if not lost and not error.refused:
-                    # The answer may have gone astray after the ref moved.
+                    # The ref may have moved, and only the answer been lost.
                     after = _open(source, self.ref)
                     if after.text(commit) == text:
                         break
@@ -273,7 +273,7 @@ def _newest(records: Sequence[Record | None]) -> Record | None:
     return max(filter(None, reversed(records)), key=lambda r: r.recorded_at, default=None)
 
 
-def _open(source: Source, ref: str) -> Notes:
+def _open(source: CommitSource, ref: str) -> Notes:
     notes = Notes(source, ref)
     if notes.is_foreign and not ref.startswith(NAMESPACE):
         # Compacting it would destroy a branch's history, or someone's own notes.

@@ -52,10 +52,12 @@ def _new_repository(repository: Repository, commit: str, folder: Path) -> Git:
 
 def _copy_objects(repository: Repository, commit: str, git: Git) -> None:
     """Only the blobs that the checkout lacks are downloaded."""
-    lenders = [_objects_folder(repository.checkout.git)]
+    object_folders = [_objects_folder(repository.checkout.git)]
     for source, snapshot in repository.holders(commit):
-        lenders.append(_objects_folder(snapshot.git))
-        git = replace(git, env={**git.env, "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(lenders)})
+        object_folders.append(_objects_folder(snapshot.git))
+        git = replace(
+            git, env={**git.env, "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(object_folders)}
+        )
         listed = git.text("rev-list", "--objects", "--no-object-names", "--missing=print", commit)
         if not (missing := [oid[1:] for oid in listed.split() if oid.startswith("?")]):
             break

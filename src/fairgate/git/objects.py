@@ -20,12 +20,12 @@ _MOST_LINKS = 40
 _LONGEST_LINK = 4096
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     oid: str
 
 
-Tree = dict[str, Entry]
+Tree = dict[str, TreeEntry]
 """Every file, by its whole path."""
 
 
@@ -71,7 +71,7 @@ def tree(lines: Iterable[str]) -> Tree:
     for line in lines:
         mode, _, rest = line.split(" ", 2)
         oid, _, path = rest.partition("\t")
-        entries[path] = Entry(mode, oid)
+        entries[path] = TreeEntry(mode, oid)
     return entries
 
 

@@ -49,7 +49,7 @@ class Snapshot(NamedTuple):
     """None if the ref or commit that was asked for is not there."""
 
 
-class Source(Protocol):
+class CommitSource(Protocol):
     name: str
 
     def snapshot(self, name: str) -> Snapshot:
@@ -104,7 +104,7 @@ class Clone:
 
 
 def read_blob(
-    source: Source, snapshot: Snapshot, oid: str, limit: int, along: Iterable[str]
+    source: CommitSource, snapshot: Snapshot, oid: str, limit: int, along: Iterable[str]
 ) -> bytes | None:
     """None if the source lacks it. If it has to be downloaded, those `along` come with it."""
     with suppress(GitError):

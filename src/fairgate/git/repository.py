@@ -8,7 +8,7 @@ from typing import Self
 from fairgate.git import objects
 from fairgate.git.checkout import Checkout
 from fairgate.git.program import GitError
-from fairgate.git.remote import Clone, Connection, Origin, Remote, Snapshot, Source, read_blob
+from fairgate.git.remote import Clone, CommitSource, Connection, Origin, Remote, Snapshot, read_blob
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError, UsageError
 
@@ -31,7 +31,7 @@ class Repository:
         self.clone = clone
         self.connection = connection
         self.cancellation = cancellation
-        self.sources: list[Source] = [source for source in (clone, connection) if source]
+        self.sources: list[CommitSource] = [source for source in (clone, connection) if source]
         self.changed_paths = cache(self._changed_paths)
         self.listing = cache(self._list)
         self._snapshots = [cache(source.snapshot) for source in self.sources]
@@ -147,7 +147,7 @@ class Repository:
                     return objects.listing(snapshot.git, commit)
             raise GitError("it was not found")
 
-    def holders(self, commit: str) -> Iterator[tuple[Source, Snapshot]]:
+    def holders(self, commit: str) -> Iterator[tuple[CommitSource, Snapshot]]:
         """The sources that have a commit. One that is not needed is not contacted."""
         for source, snapshot_of in zip(self.sources, self._snapshots, strict=True):
             if (snapshot := snapshot_of(commit)).commit:

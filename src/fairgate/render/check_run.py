@@ -14,7 +14,7 @@ from fairgate.render.shell import run_command
 from fairgate.render.summary import Summary
 
 MOST_ANNOTATIONS = 50
-"""As many as GitHub takes in one request."""
+"""What one request takes. More would need updates, which append again when they are retried."""
 
 Level = Literal["notice", "warning", "failure"]
 
