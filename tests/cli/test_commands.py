@@ -7,8 +7,10 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 from support.repos import Repo
+from support.results import NOW
 from support.sandbox import FAIRGATE, Sandbox
 
+from fairgate import Report, save_report
 from fairgate.cli import commands, execute
 from fairgate.version import __version__
 
@@ -30,6 +32,13 @@ def test_a_run_outside_git_writes_a_folder_that_ignores_itself(sandbox):
     assert (result.out / ".gitignore").read_text() == "*\n"
     assert ElementTree.parse(sandbox.path / "out/j.xml").getroot().get("failures") == "1"
     assert "wrong" in (sandbox.path / "out/p.html").read_text()
+
+
+@pytest.mark.parametrize("command", [["show"], ["accept", "--reason", "r"]])
+def test_a_case_of_a_skipped_run_is_a_wrong_call(tmp_path, capsys, command):
+    save_report(Report(started_at=NOW, verdict="skipped"), tmp_path / "report.json")
+    assert execute([*command, str(tmp_path), "--case", "s/a"]) == 2
+    assert "that run has no cases" in capsys.readouterr().err
 
 
 def test_a_case_is_shown_in_full_with_the_agents_log(sandbox):

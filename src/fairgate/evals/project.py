@@ -104,6 +104,8 @@ def _keep(project: Project, wanted: Callable[[PreparedCase], bool]) -> Project:
 
 def check_known(flag: str, asked: Sequence[str], known: Sequence[str]) -> None:
     for name in asked:
+        if not known:
+            raise UsageError(f"{flag} `{name}` matches nothing, since that run has no cases")
         if name not in known:
             meant = [each for each in known if each.endswith(f"/{name}")]
             meant = meant or get_close_matches(name, known[:5000], 1)
