@@ -17,7 +17,7 @@ from fairgate.gateway import recorder as recording
 from fairgate.gateway import tapes
 from fairgate.gateway.clock import Period
 from fairgate.gateway.recorder import Recorder
-from fairgate.gateway.requests import Request
+from fairgate.gateway.requests import ModelRequest
 from fairgate.gateway.tapes import RecordedReply
 
 URL = "https://api.example.com/v1/chat/completions"
@@ -45,7 +45,7 @@ BODY = {
 
 
 def request(body=BODY, url=URL, headers=HEADERS, method="POST"):
-    return Request(method, url, list(headers.items()), body)
+    return ModelRequest(method, url, list(headers.items()), body)
 
 
 def tape_of(*requests, ignore=(), known=()):

@@ -317,7 +317,7 @@ async def test_a_provider_that_is_unreachable_or_silent_is_an_outage(monkeypatch
             assert (await trial.post())[0] == 502
     assert trial.run().outage.evidence == "network"
 
-    monkeypatch.setattr(exchanges, "_PATIENCE_MS", 0)
+    monkeypatch.setattr(exchanges, "_LEAST_SILENCE_MS", 0)
     with Server(HANG) as provider:
         async with trial_through(provider.url) as trial:
             async with anyio.create_task_group() as waiting:

@@ -23,13 +23,13 @@ _DECIDES_OUTCOMES = {"errors", "tool_error_pattern", "trace", "control"}
 _GIVEN = ("input", "history", "expected", "options")
 
 
-def _exactly(check: Check) -> tuple[object, ...]:
+def _identity(check: Check) -> tuple[object, ...]:
     typed = () if check.takes_expected else number_spellings(check.value)
     return check.fingerprint, check.assertion.required, check.is_strict, check.code, *typed
 
 
 _SAME_ASSERTION: Sequence[Key] = (
-    _exactly,
+    _identity,
     lambda each: each.fingerprint,
     lambda each: (each.assertion.kind, as_text(each.settings().get("value"))),
     lambda each: (each.assertion.kind, each.name),
@@ -212,7 +212,7 @@ def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
     ):
         yield _edit("case_edited", "metadata", old.case.metadata, new.case.metadata)
     yield from _limit("timeout", old.timeout, new.timeout)
-    if list(map(_exactly, old.checks)) != list(map(_exactly, new.checks)):
+    if list(map(_identity, old.checks)) != list(map(_identity, new.checks)):
         yield from _assertion_changes(old.checks, new.checks)
 
 
@@ -230,7 +230,7 @@ def _assertion_changes(olds: Sequence[Check], news: Sequence[Check]) -> Iterator
         if old.is_strict != new.is_strict:
             policies = ("strict" if each.is_strict else "regression" for each in (old, new))
             yield _edit("tightened" if new.is_strict else "policy_changed", new.name, *policies)
-        if _exactly(old) != _exactly(new):
+        if _identity(old) != _identity(new):
             yield from _setting_changes(old, new)
     for each, earlier in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
         if not earlier:

@@ -19,14 +19,14 @@ def refuse_unchecked(
         (suite, each)
         for suite in suites
         for each in suite.cases
-        if (each.case.expected is not MISSING or id(each.case) in unused) and not _is_judged(each)
+        if (each.case.expected is not MISSING or id(each.case) in unused) and not _is_checked(each)
     ]
     if not idle:
         return
     # One suite may time the cases whose answers another checks.
-    judged = {each.fingerprint for suite in suites for each in suite.cases if _is_judged(each)}
+    checked = {each.fingerprint for suite in suites for each in suite.cases if _is_checked(each)}
     for suite, each in idle:
-        if not (each.checks and each.fingerprint in judged):
+        if not (each.checks and each.fingerprint in checked):
             case = each.case
             why = unused.get(id(case)) or (
                 "nothing reads its `expected`: add `assert: [equals]` or `assert: [contains]` "
@@ -51,7 +51,7 @@ def _has_goal(case: PreparedCase) -> bool:
     return bool(case.conversation and case.conversation.goal)
 
 
-def _is_judged(case: PreparedCase) -> bool:
+def _is_checked(case: PreparedCase) -> bool:
     return any(map(_sees_answer, case.checks)) or _has_goal(case)
 
 

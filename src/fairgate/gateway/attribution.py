@@ -72,7 +72,7 @@ class Attribution:
         self._ended.append(_Ended(sender.pid, sender.session, sender.phrases))
 
     def fail(self, observation: Observation | None, fault: Fault) -> None:
-        """A fault that is no one trial's may be any's."""
+        """Without an observation, the fault goes to every trial that is under way."""
         open_now = [sender.observation for sender in tuple(self._open.values())]
         for each in [observation] if observation else open_now:
             each.fault = fault

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from fairgate.faults.rules import from_reply
 from fairgate.gateway.openai_defaults import UsageRemover
-from fairgate.gateway.requests import Request, credentials_of, strings_in
+from fairgate.gateway.requests import ModelRequest, credentials_of, strings_in
 from fairgate.gateway.tapes import RecordedReply
 from fairgate.model.errors import Fault
 from fairgate.model.values import as_text
@@ -20,7 +20,7 @@ from fairgate.traces.reply import Reply
 SUBJECT = "the model provider"
 
 # A client that leaves sooner than this has more likely changed its mind than given up.
-_PATIENCE_MS = 1000
+_LEAST_SILENCE_MS = 1000
 _NOT_THERE = (404, 405)
 _MAKES_CREDENTIAL = re.compile(r"/realtime/|/client_secrets|/auth_?[tT]okens")
 # Anyone can guess a request for all of an account's files, but not for one by its id.
@@ -33,7 +33,7 @@ def gateway_fault(problem: str) -> Fault:
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    request: Request
+    request: ModelRequest
     api: Api | None
     started: float = field(default_factory=time.perf_counter)
     status: int = 0
@@ -89,7 +89,7 @@ class Exchange:
         self.chunks, self.ended = [(recorded.latency_ms, recorded.body)], True
         self.recorded = recorded
 
-    def read(self, resources: Resources) -> "Reading":
+    def read(self, resources: Resources) -> "ExchangeResult":
         reply = None
         if self.api and 200 <= self.status < 300:
             reply = read_reply(self.api, list(self.chunks), self.content_type)
@@ -98,12 +98,12 @@ class Exchange:
         whole = self.ended or bool(reply and reply.finished)
         fault = self._fault(reply, whole, resources)
         if fault and fault.evidence:
-            return Reading(None, False, fault if fault.is_external else None)
+            return ExchangeResult(None, False, fault if fault.is_external else None)
         silence_ms = self.elapsed_ms - (self.chunks[-1][0] if self.chunks else 0)
-        if whole or silence_ms < _PATIENCE_MS:
-            return Reading(reply, whole)
+        if whole or silence_ms < _LEAST_SILENCE_MS:
+            return ExchangeResult(reply, whole)
         silent = f"{SUBJECT} sent nothing for {silence_ms / 1000:.0f} s"
-        return Reading(reply, False, Fault("unavailable", silent, "network"), silent=True)
+        return ExchangeResult(reply, False, Fault("unavailable", silent, "network"), silent=True)
 
     def _fault(self, reply: Reply | None, whole: bool, resources: Resources) -> Fault | None:
         """One with no evidence is the request's own, and is replayed like any other answer."""
@@ -120,7 +120,7 @@ class Exchange:
         return None
 
 
-class Reading(NamedTuple):
+class ExchangeResult(NamedTuple):
     reply: Reply | None
     """Null for an error, and on a path that no reader knows."""
     whole: bool

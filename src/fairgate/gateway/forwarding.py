@@ -22,7 +22,9 @@ MAX_HEADER_BYTES = 2**16
 
 _ONE_HOP = frozenset({"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"})
 # Bodies are read decoded, and aiohttp asks only for the encodings that it can undo.
-_OURS = frozenset({"host", "expect", "content-length", "content-encoding", "accept-encoding"})
+_SET_BY_GATEWAY = frozenset(
+    {"host", "expect", "content-length", "content-encoding", "accept-encoding"}
+)
 _NEEDED_HEADERS = ("location", "x-goog-upload-url", "x-goog-upload-status")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -31,7 +33,9 @@ def end_to_end(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     return [
         (name, value)
         for name, value in headers
-        if (low := name.lower()) not in _ONE_HOP and low not in _OURS and low[:6] != "proxy-"
+        if (low := name.lower()) not in _ONE_HOP
+        and low not in _SET_BY_GATEWAY
+        and low[:6] != "proxy-"
     ]
 
 

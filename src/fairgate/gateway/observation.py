@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
-from fairgate.gateway.exchanges import Exchange, Reading, gateway_fault
+from fairgate.gateway.exchanges import Exchange, ExchangeResult, gateway_fault
 from fairgate.gateway.recorder import Recorder
 from fairgate.gateway.requests import Part
 from fairgate.gateway.tapes import RecordedReply
@@ -58,7 +58,7 @@ class Observation:
         self._closed = False
         self._in_flight: list[Exchange] = []
         self._seen: list[_Seen] = []
-        self._outages: dict[bytes, Reading] = {}
+        self._outages: dict[bytes, ExchangeResult] = {}
         self._unread = False
         self._text_loop = TextLoop()
 
@@ -103,7 +103,7 @@ class Observation:
         except Exception as error:
             self.fault = gateway_fault(f"could not read a call: {type(error).__name__}: {error}")
 
-    def _note_live(self, exchange: Exchange, reading: Reading) -> None:
+    def _note_live(self, exchange: Exchange, reading: ExchangeResult) -> None:
         outage = reading.outage
         if outage and outage.evidence in ("gateway", "missing_secret"):
             self.fault = self.fault or outage
@@ -132,7 +132,7 @@ class Observation:
                 )
                 self.recorder.record(request, reply, by_agent=True)
 
-    def _note_calls(self, exchange: Exchange, reading: Reading) -> None:
+    def _note_calls(self, exchange: Exchange, reading: ExchangeResult) -> None:
         request, api, reply = exchange.request, exchange.api, reading.reply
         body = request.body if isinstance(request.body, dict) else {}
         if api and any(call.pending for call in self.calls):
@@ -179,7 +179,7 @@ class Observation:
         seen_calls = [call for call in self.calls if not _is_the_answer(call, run)]
         outage = self._outage(run)
         # A server that answers 500 for an outage has no fault of its own.
-        ended_by_it = run.fault.cause != "cancelled" if run.fault else self._never_went_on()
+        ended_by_it = run.fault.cause != "cancelled" if run.fault else self._had_no_live_answer()
         return replace(
             run,
             tool_calls=merge_calls(run.tool_calls, seen_calls),
@@ -205,7 +205,7 @@ class Observation:
         outages = [each.outage for each in self._outages.values() if not (each.silent and stopped)]
         return outages[0] if outages else None
 
-    def _never_went_on(self) -> bool:
+    def _had_no_live_answer(self) -> bool:
         """Whether it left its tape, and no model then answered. Such a run shows nothing new."""
         live = [seen for seen in self._seen if not seen.call.replayed]
         return bool(self.recorder.differences) and not any(seen.generates for seen in live)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fairgate.gateway.requests import Request
+from fairgate.gateway.requests import ModelRequest
 from fairgate.gateway.upstreams import PROVIDERS, Upstream
 
 
-def with_defaults(upstream: Upstream, request: Request) -> dict[str, Any] | None:
+def with_defaults(upstream: Upstream, request: ModelRequest) -> dict[str, Any] | None:
     """The body to send in place of the client's, if any. Another server may refuse these."""
     at_openai = upstream.is_default and upstream.provider is PROVIDERS["openai"]
     is_chat = request.url.endswith("/chat/completions") and isinstance(request.body, dict)

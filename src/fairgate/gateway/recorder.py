@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fairgate.gateway.clock import Clock, Period, period_since
-from fairgate.gateway.requests import NormalRequest, Request, setting_aside
-from fairgate.gateway.tapes import Entry, RecordedReply, Tape, UnusableTape
+from fairgate.gateway.requests import ModelRequest, NormalRequest, setting_aside
+from fairgate.gateway.tapes import RecordedReply, Tape, TapeEntry, UnusableTape
 from fairgate.model.run import Difference
 
 _PERIODS_KEPT = 4
@@ -28,9 +28,9 @@ class Recorder:
     has_tape: bool = False
     _agent_asked: bool = False
     _tape: Tape = field(default_factory=Tape)
-    _unused: dict[bytes, deque[Entry]] = field(default_factory=dict)
-    _replayed: list[Entry] = field(default_factory=list)
-    _recorded: list[Entry] = field(default_factory=list)
+    _unused: dict[bytes, deque[TapeEntry]] = field(default_factory=dict)
+    _replayed: list[TapeEntry] = field(default_factory=list)
+    _recorded: list[TapeEntry] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.offered is None:
@@ -47,7 +47,7 @@ class Recorder:
         return self.has_tape and self._agent_asked
 
     def replay(
-        self, request: Request, *, by_agent: bool, optional: bool = False
+        self, request: ModelRequest, *, by_agent: bool, optional: bool = False
     ) -> RecordedReply | None:
         """Equal requests get their replies in the recorded order. Others may come in any order.
 
@@ -75,7 +75,7 @@ class Recorder:
             self.differences = self._tape.differences(normal, left)
         return reply
 
-    def normal(self, request: Request) -> NormalRequest:
+    def normal(self, request: ModelRequest) -> NormalRequest:
         return self._normal(request, self._periods())
 
     def record(self, request: NormalRequest, reply: RecordedReply, *, by_agent: bool) -> None:
@@ -98,7 +98,7 @@ class Recorder:
         # A replayed reply may hold the date of its recording, which later requests then repeat.
         return [*(self._tape.periods if self._replayed else ()), period_since(self.since)]
 
-    def _normal(self, request: Request, periods: Sequence[Period]) -> NormalRequest:
+    def _normal(self, request: ModelRequest, periods: Sequence[Period]) -> NormalRequest:
         return NormalRequest(request, setting_aside(Clock(periods), self.ignore), self.known_calls)
 
     def _take(self, request: NormalRequest, by_agent: bool) -> RecordedReply | None:

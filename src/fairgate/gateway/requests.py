@@ -52,7 +52,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ModelRequest:
     method: str
     url: str
     """The upstream's, not the gateway's."""
@@ -90,7 +90,7 @@ def _is_system(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") in ("system", "developer")
 
 
-def credentials_of(request: Request) -> list[str]:
+def credentials_of(request: ModelRequest) -> list[str]:
     fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
     return [value for name, value in fields if _is_credential(name) or PLACEHOLDER in value]
 
@@ -127,7 +127,7 @@ class NormalRequest:
     `known_calls` gives the tool's name for each call id that the provider made."""
 
     def __init__(
-        self, request: Request, set_aside: Callable[[str], str], known_calls: Mapping[str, str]
+        self, request: ModelRequest, set_aside: Callable[[str], str], known_calls: Mapping[str, str]
     ) -> None:
         self._text = set_aside
         self._known_calls = known_calls

@@ -17,7 +17,7 @@ from fairgate.gateway.attribution import Attribution
 from fairgate.gateway.exchanges import Exchange, gateway_fault
 from fairgate.gateway.forwarding import MAX_HEADER_BYTES, Forwarder, end_to_end, refuse
 from fairgate.gateway.openai_defaults import UsageRemover, with_defaults
-from fairgate.gateway.requests import Request, credentials_of, parse_body
+from fairgate.gateway.requests import ModelRequest, credentials_of, parse_body
 from fairgate.gateway.sockets import SocketOwners
 from fairgate.gateway.upstreams import PLACEHOLDER, Upstream
 from fairgate.model.errors import Fault
@@ -92,7 +92,7 @@ class Server:
         headers = end_to_end(incoming.headers.items())
         raw = await _read_body(incoming)
         target = url or forwarder.upstream.origin
-        request = Request(incoming.method, target, headers, parse_body(raw or b""))
+        request = ModelRequest(incoming.method, target, headers, parse_body(raw or b""))
         exchange = Exchange(request, api_for(target))
         refusal = _refusal(incoming, url, raw)
         if changed := with_defaults(forwarder.upstream, request):
@@ -147,7 +147,7 @@ class Server:
             self._lineages[connection] = self._owners.find(client, self._address, likely)
         return self._lineages[connection]
 
-    def _lacks_key(self, request: Request) -> Fault | None:
+    def _lacks_key(self, request: ModelRequest) -> Fault | None:
         """A client may send a placeholder beside a token that it got some other way."""
         sent = credentials_of(request)
         unset = [value.partition(PLACEHOLDER)[2] for value in sent if PLACEHOLDER in value]

@@ -53,7 +53,7 @@ class PartDigest(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TapeEntry:
     by_agent: bool
     id: bytes
     """Finds the entry, and tells nothing of its key."""
@@ -75,7 +75,7 @@ class Tape:
     salt: bytes = field(default_factory=lambda: os.urandom(16))
     periods: list[Annotated[Period, AfterValidator(_plausible)]] = field(default_factory=list)
     """When its requests were made, which says what their current date and time were."""
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[TapeEntry] = field(default_factory=list)
     format: Literal[1] = 1
 
     @staticmethod
@@ -97,15 +97,15 @@ class Tape:
     def id_of(self, request: NormalRequest) -> bytes:
         return self._derive(b"id", request.digest)[:12]
 
-    def encrypt(self, request: NormalRequest, reply: RecordedReply, by_agent: bool) -> Entry:
+    def encrypt(self, request: NormalRequest, reply: RecordedReply, by_agent: bool) -> TapeEntry:
         head = _head_codec().dump_json(reply._replace(body=b""))
         nonce = os.urandom(_NONCE_BYTES)
         plain = zlib.compress(head + b"\n" + reply.body)
         encrypted = nonce + self._cipher(request).encrypt(nonce, plain, None)
         settings, messages = self._digests(request.parts)
-        return Entry(by_agent, self.id_of(request), list(settings), messages, encrypted)
+        return TapeEntry(by_agent, self.id_of(request), list(settings), messages, encrypted)
 
-    def decrypt(self, request: NormalRequest, entry: Entry) -> RecordedReply:
+    def decrypt(self, request: NormalRequest, entry: TapeEntry) -> RecordedReply:
         nonce, encrypted = entry.reply[:_NONCE_BYTES], entry.reply[_NONCE_BYTES:]
         try:
             plain = self._cipher(request).decrypt(nonce, encrypted, None)
@@ -114,16 +114,16 @@ class Tape:
         except (InvalidTag, ValueError):
             raise UnusableTape("is corrupt") from None
 
-    def differences(self, request: NormalRequest, entries: Sequence[Entry]) -> list[Difference]:
+    def differences(self, request: NormalRequest, entries: Sequence[TapeEntry]) -> list[Difference]:
         """How a request differs from the entry that is most like it."""
         if not entries:
             return [Difference("extra_call")]
         settings, messages = self._digests(request.parts)
 
-        def shared(entry: Entry) -> int:
+        def shared(entry: TapeEntry) -> int:
             return sum(a == b for a, b in zip(messages, entry.messages, strict=False))
 
-        def likeness(entry: Entry) -> int:
+        def likeness(entry: TapeEntry) -> int:
             return 2 * shared(entry) - len(settings.keys() ^ set(entry.settings))
 
         closest = max(entries, key=likeness)

@@ -8,7 +8,7 @@ from fairgate.gateway.requests import conversation_of, strings_in
 from fairgate.traces.reply import Reply
 
 # Any other path may be a model's, as Ollama's own API and Gemini's interactions are.
-_NO_MODEL_SPEAKS = re.compile(
+_GENERATES_NO_REPLY = re.compile(
     r"/(embed\w*|moderations|audio|images|files|uploads?|rerank|vector_stores|cachedContents)(/|$)"
     r"|[:/](\w*[eE]mbedContents?|count_?[tT]okens|input_tokens|tokenize)$"
     r"|/models(/[^:]*)?$|/api/(tags|show|version|ps)$"
@@ -21,7 +21,7 @@ _ACTION = re.compile(
 
 def may_call_tools(url: str) -> bool:
     """For a path that no reader knows."""
-    return not _NO_MODEL_SPEAKS.search(urlsplit(url).path)
+    return not _GENERATES_NO_REPLY.search(urlsplit(url).path)
 
 
 class TextLoop:

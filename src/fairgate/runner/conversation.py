@@ -40,7 +40,7 @@ class Dialogue:
         self._goal_reached = False if script.goal else None
         self._ended = False
 
-    async def hold(self, opening: Any, slot: Slot) -> Run | None:
+    async def run(self, opening: Any, slot: Slot) -> Run | None:
         earlier = self._context.history
         self._context.history = history = list(earlier)
         message = opening

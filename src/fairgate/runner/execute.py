@@ -1,4 +1,4 @@
-"""Execute one case once, and say all that it did."""
+"""Execute one case once, and collect what it did into a `Run`."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -50,7 +50,7 @@ async def execute(
                 sender = held.enter_context(observing)
             context.deadline, started = deadline.start(case.timeout), True
             if dialogue:
-                run = await dialogue.hold(case.case.input, slot)
+                run = await dialogue.run(case.case.input, slot)
             else:
                 run = await slot.run(case.case.input, context)
     except Ungraded as error:

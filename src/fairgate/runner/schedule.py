@@ -33,7 +33,7 @@ _SAW_NO_CALL = (
     "by if its code sets the base URL, or if fairgate does not start it."
 )
 
-Finished = Callable[[TrackedCase, Trial, bytes | None], None]
+OnTrial = Callable[[TrackedCase, Trial, bytes | None], None]
 """Also takes the content of the tape that `Trial.tape` names."""
 _Slots = dict[int, Slot]
 """What one concurrent task holds, by agent. A session may span suites, and so agents."""
@@ -43,7 +43,7 @@ class Runner:
     """Runs work on one side, and calls `finished` as each trial ends."""
 
     def __init__(
-        self, side: Side, graders: Resources, cancellation: Cancellation, finished: Finished
+        self, side: Side, graders: Resources, cancellation: Cancellation, finished: OnTrial
     ) -> None:
         """`graders` is where scorers and judges run, which is the head for both sides."""
         self._side = side
@@ -93,7 +93,7 @@ class Runner:
             if each.has_tapes and fault.is_external and self._side.tapes(self._agent(each)):
                 taped.append(each)
             else:
-                await self._do(each, {}, Run(fault=fault, ran=False))
+                await self._run_work(each, {}, Run(fault=fault, ran=False))
         if taped:
             await self._drain(taped, concurrency, agent_breaker())
 
@@ -117,7 +117,7 @@ class Runner:
             slots: _Slots = {}
             if is_first or (queue and await self._try_to_open(agent, slots, drained)):
                 while queue and not breaker.opened_by:
-                    await self._do(queue.popleft(), slots)
+                    await self._run_work(queue.popleft(), slots)
                 drained.cancel()
                 for key, slot in slots.items():
                     self._side.give_back(key, slot)
@@ -141,7 +141,7 @@ class Runner:
             slot = slots[id(agent)] = self._side.take_slot(agent)
         return slot
 
-    async def _do(self, work: Work, slots: _Slots, skipped: Run | None = None) -> None:
+    async def _run_work(self, work: Work, slots: _Slots, skipped: Run | None = None) -> None:
         done = 0
         while done < len(work.cases):
             session = Session(work.index, work.session_suffix)

@@ -53,10 +53,10 @@ class Taping:
     ) -> tuple[bytes, bool]:
         if not (self._tapes_agent if by_agent else self._settings):
             return await send(), False
-        from fairgate.gateway.requests import Request
+        from fairgate.gateway.requests import ModelRequest
         from fairgate.gateway.tapes import RecordedReply
 
-        recorder, request = self.recorder, Request("POST", url, list(headers.items()), body)
+        recorder, request = self.recorder, ModelRequest("POST", url, list(headers.items()), body)
         if recorded := recorder.replay(request, by_agent=by_agent):
             return recorded.body, True
         reply = await send()
@@ -87,7 +87,7 @@ class Taping:
         """The trial with its tape's id, and that tape."""
         if not (recorder := self._recorder):
             return trial, None
-        # Half a run is no use, and a judge's broken reply must not come back.
+        # Replaying an unfinished run, or a judge's invalid reply, would only repeat the fault.
         is_broken = trial.run.fault or trial.run.outage or trial.cause == "judge"
         content = recorder.finish(keep_new=not is_broken)
         if recorder.problem:
