@@ -196,6 +196,8 @@ class Git:
             if not name.startswith("GIT_") or name.startswith(_INHERITED)
         }
         env |= _ENVIRONMENT | ({} if self.online else _OFFLINE) | dict(self.env)
+        if self.family:  # The gate may be killed before it has told the janitor of this group.
+            env[self.family.mark] = "1"
         # Settings go by environment, where other users of the machine cannot read a token.
         count = int(env.get("GIT_CONFIG_COUNT") or 0)
         for key, value in (*_CONFIG, *self.config):
