@@ -116,7 +116,8 @@ def read_reply(reply: Any, agent: Agent, prices: Prices = _PUBLISHED_PRICES) -> 
 
 def _from_json_text(reply: Any) -> Any:
     """JSON text stands for its value if that reports calls, or is a model's reply."""
-    value = decoded(reply)
+    if (value := decoded(reply)) is reply:
+        return reply
     if is_record(value) and (
         any(isinstance(value.get(name), list) for name in CALL_LISTS)
         or is_conversation(value.get("messages"))
