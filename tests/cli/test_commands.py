@@ -81,7 +81,7 @@ def test_validate_counts_runs_and_calls_nothing(sandbox):
     sandbox.project("open('imported', 'w')", list("abcdefghij"), policy="regression")
     result = sandbox.fairgate("validate")
     assert result.code == 0
-    assert "(10 to 700)" in result.stdout
+    assert "(10 to 1,300)" in result.stdout
     assert result.stdout.split()[-1] == "80"
     assert not (sandbox.path / "imported").exists()
 

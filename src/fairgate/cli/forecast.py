@@ -33,6 +33,8 @@ def forecast(project: Project, record: Record | None) -> str:
         rows.append(_row("In all", "", *map(sum, zip(*figures, strict=True))))
     heading = ["Suite", "Policy", "Cases", "Agent runs for a pull request", "For a merge"]
     lines = [*aligned([heading, *rows])]
+    if any(least < most for _, least, _, most, _ in figures):
+        lines.append("\nThe most is the suite's `max_runs`. Only a suspected break takes many.")
     if first_merge > sum(each[-1] for each in figures):
         lines.append(
             f"\nThe next merge takes {first_merge:,} runs, to fill the baseline of each new case."
