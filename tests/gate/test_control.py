@@ -168,6 +168,17 @@ def test_a_case_that_passed_only_by_luck_does_not_discredit_the_base():
     assert concluded.suites[0].cases[0].cause == "environment"
 
 
+def test_one_unsteady_case_does_not_discredit_a_base_that_passes_the_next_steadiest():
+    head, here = suite("f", "p", "p", control=EXCUSES), cycle("pf")
+    concluded = play(
+        head,
+        base=record(suite(ALWAYS, ALWAYS, HALF)),
+        agent=lambda case: next(here) if case.id == "1" else again(case),
+        control=lambda case: "fp"[case.id == "2"],
+    )
+    assert concluded.suites[0].cases[0].cause == "environment"
+
+
 def test_a_base_whose_other_runs_were_all_lost_is_not_shown_to_work():
     head = suite("f", "p", control=EXCUSES)
     side = only_first("f", others="u")

@@ -182,8 +182,8 @@ def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
         if each.base.passes and not each.stopped and each.case.trials[0].outcome == "pass"
         if not each.edited
     ]
-    best = max((each.base.passes / each.base.trials for each in passing), default=0)
-    steadiest = [each for each in passing if each.base.passes / each.base.trials == best]
+    best = sorted([each.base.passes / each.base.trials for each in passing])[-_WITNESSES:]
+    steadiest = [each for each in passing if each.base.passes / each.base.trials >= best[0]]
     if len(steadiest) <= _WITNESSES:
         return steadiest
     last = len(steadiest) - 1
