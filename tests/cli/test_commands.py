@@ -82,7 +82,7 @@ def test_validate_counts_runs_and_calls_nothing(sandbox):
     result = sandbox.fairgate("validate")
     assert result.code == 0
     assert "(10 to 1,300)" in result.stdout
-    assert result.stdout.split()[-1] == "80"
+    assert result.stdout.partition("1,300)")[2].split()[0] == "80"
     assert not (sandbox.path / "imported").exists()
 
 
