@@ -22,7 +22,10 @@ _SALT = os.urandom(16)
 
 
 def keep(value: Any, redactor: Redactor, limit: int = OUTPUT_CHARACTERS) -> Any:
-    return _cut(redactor.data(value), limit)
+    if type(value) is not str:
+        return _cut(redactor.data(value), limit)
+    clean = redactor.text(value)
+    return clean if len(clean) <= limit else _cut(clean, limit)
 
 
 def _cut(clean: Any, limit: int) -> Any:
@@ -102,7 +105,10 @@ def _keep_message(message: Any, redactor: Redactor) -> Any:
     clean = redactor.data(message)
     if not isinstance(clean, dict):
         return _cut(clean, PART_CHARACTERS)
-    return {name: _cut(part, PART_CHARACTERS) for name, part in clean.items()}
+    for name, part in clean.items():
+        if type(part) is not str or len(part) > PART_CHARACTERS:
+            clean[name] = _cut(part, PART_CHARACTERS)
+    return clean
 
 
 def without_details(trial: Trial) -> Trial:

@@ -54,7 +54,7 @@ def read_call(fields: Fields, place: str) -> ToolCall:
 
 def read_calls(items: Any, place: str) -> list[ToolCall]:
     """A list of calls. One that is just a name has unknown arguments."""
-    if not isinstance(items, list | tuple):
+    if not isinstance(items, (list, tuple)):
         raise Malformed(place, "a list")
     calls = []
     for index, item in enumerate(map(decoded, items)):

@@ -16,7 +16,16 @@ from fairgate.traces.calls import (
     read_calls,
     tool_name,
 )
-from fairgate.traces.fields import Fields, Malformed, first, objects, plain_name, text, usage_of
+from fairgate.traces.fields import (
+    Fields,
+    Malformed,
+    first,
+    is_plain_message,
+    objects,
+    plain_name,
+    text,
+    usage_of,
+)
 
 CALL_LISTS = ("tool_calls", "toolCalls", "function_calls", "functionCalls")
 
@@ -88,6 +97,9 @@ class Transcript:
 
     def add(self, message: Fields, place: str) -> None:
         """Read a message, or an item of the Responses API. Raises `Malformed`."""
+        if is_plain_message(message):
+            self._add_plain(message["role"], message["content"])
+            return
         message, role = _with_role(message)
         turn = Turn(role or "assistant")
         content = first(message, "content", "parts", "refusal")
@@ -112,6 +124,15 @@ class Transcript:
         counts_if_blank = role == "assistant" or (role == "user" and isinstance(content, str))
         if turn.text or turn.reasoning or turn.calls or counts_if_blank:
             self.turns.append(turn)
+
+    def _add_plain(self, role: str, said: str) -> None:
+        thought = None
+        if role == "assistant":
+            thought, said = split_reasoning(said)
+        else:
+            self.trace.round += 1
+        if said or role != "system":
+            self.turns.append(Turn(role, said, thought or ""))
 
     def _add_assistant_fields(self, message: Fields, place: str, turn: Turn) -> None:
         extra = message.get("additional_kwargs")
@@ -250,7 +271,9 @@ def _with_type(part: Fields) -> tuple[Fields, str]:
 
 def _holds_results(content: Any) -> bool:
     """Whether a message's parts are results, each of which names its own call."""
-    parts = [_with_type(p) for p in content if isinstance(p, dict)] if type(content) is list else []
+    if type(content) is not list:
+        return False
+    parts = [_with_type(part) for part in content if isinstance(part, dict)]
     return any(
         _RESULT.search(plain_name(kind)) and (call_id(part) or tool_name(part))
         for part, kind in parts

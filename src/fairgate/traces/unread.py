@@ -17,7 +17,7 @@ from fairgate.traces.calls import (
     read_call,
     tool_name,
 )
-from fairgate.traces.fields import OPENS_JSON, Fields, decoded, first, plain_name
+from fairgate.traces.fields import OPENS_JSON, Fields, decoded, first, is_plain_message, plain_name
 
 # JSON text inside a value may spell any letter as an escape.
 _CALL_WORDS = (b"tool", b"call", b"function", b"mcp", b"intermediate", b"\\u00")
@@ -39,6 +39,8 @@ def has_unread_call(value: Any, read: Sequence[ToolCall] = (), *, is_data: bool 
 
     In data, such as a call's arguments and result, a name beside `args` is nothing unusual.
     """
+    if isinstance(value, str) and not OPENS_JSON.match(value):
+        return False
     if not _mentions(value, _CALL_WORDS if is_data else _CALL_WORDS + _ARGUMENT_WORDS):
         return False
     ids: set[tuple[str, str | None]] | None = None
@@ -63,7 +65,7 @@ def _mentions(value: Any, words: Sequence[bytes]) -> bool:
         text = to_json(value, fallback=str).lower()
     except ValueError:
         return True
-    return any(word in text for word in words)
+    return any(map(text.__contains__, words))
 
 
 def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
@@ -72,13 +74,14 @@ def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
     while stack:
         value, marked, is_data = stack.pop()
         if isinstance(value, str):
+            if is_data and not marked and not _mentions(value, _CALL_WORDS):
+                continue
             if isinstance(parsed := decoded(value), dict | list):
-                if marked or not is_data or _mentions(value, _CALL_WORDS):
-                    stack.append((parsed, marked, is_data))
+                stack.append((parsed, marked, is_data))
             elif marked and value not in ("", "auto", "none"):
                 yield value
         elif isinstance(value, list | tuple):
-            stack += [(item, marked, is_data) for item in value]
+            stack += [(item, marked, is_data) for item in value if marked or not _is_talk(item)]
         elif isinstance(value, dict):
             kind = first(value, "type", "part_kind", "event", "kind")
             kind = kind if isinstance(kind, str) else ""
@@ -95,6 +98,11 @@ def _possible_calls(value: Any, is_data: bool) -> Iterator[Fields | str]:
                         continue
                     inner = is_data or is_call or is_result or role == "result"
                     stack.append((item, role == "calls", inner))
+
+
+def _is_talk(item: Any) -> bool:
+    """Most of a conversation is such messages, which hold nothing to search."""
+    return is_plain_message(item) and not OPENS_JSON.match(item["content"])
 
 
 def _call_fields(value: Fields, kind: str) -> Fields | None:
