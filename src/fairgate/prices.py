@@ -87,5 +87,6 @@ def _published_cost(model: str, usage: Usage, url: str | None) -> float | None:
         with suppress(LookupError, ValueError):
             found = genai_prices.calc_price(genai_prices.Usage(**counts), name, **where)
             # The table lists some models with no price at all.
-            return float(found.total_price) if str(found.model_price) or not counts else None
+            is_priced = found.total_price or not counts or str(found.model_price)
+            return float(found.total_price) if is_priced else None
     return None
