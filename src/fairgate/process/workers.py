@@ -242,14 +242,20 @@ class Pool:
             if (worker := self._idle.pop()).alive:
                 return worker
             await worker.stop()
-        return await self._fork() or (await self._start(fork=False))[0]
+        # Waiting for a turn can be cancelled, so no worker is forked for work that is already done.
+        async with self._asking:
+            forked = await self._fork()
+        return forked or (await self._start(fork=False))[0]
 
     def release(self, worker: Worker) -> None:
         self._idle.append(worker)
 
     async def reap(self, pid: int) -> int | None:
         Family.of(self.resources).forget_group(pid)
-        return await self._ask("exit", b"%d" % pid)
+        with anyio.CancelScope(shield=True):
+            async with self._asking:
+                return await self._ask("exit", b"%d" % pid)
+        return None
 
     async def _start_first(self, fork: bool) -> Exception | None:
         try:
@@ -308,19 +314,18 @@ class Pool:
         return worker
 
     async def _ask(self, key: str, request: bytes, descriptors: Sequence[int] = ()) -> int | None:
-        """One exchange with the parent. Should it fail, workers import for themselves instead."""
+        """One exchange with the parent, under `_asking`. If it fails, workers start unforked."""
+        if not (parent := self._parent):
+            return None
         with anyio.CancelScope(shield=True):
-            async with self._asking:
-                if not (parent := self._parent):
-                    return None
-                try:
-                    with socket.socket(fileno=os.dup(parent.channel.descriptor)) as control:
-                        socket.send_fds(control, [request], descriptors)
-                    with anyio.fail_after(2 * GRACE_SECONDS if key == "exit" else self._timeout):
-                        return int((await parent.receive("between runs"))[key])
-                except (OSError, Ungraded):
-                    self._parent = None
-                    await parent.stop()
+            try:
+                with socket.socket(fileno=os.dup(parent.channel.descriptor)) as control:
+                    socket.send_fds(control, [request], descriptors)
+                with anyio.fail_after(2 * GRACE_SECONDS if key == "exit" else self._timeout):
+                    return int((await parent.receive("between runs"))[key])
+            except (OSError, Ungraded):
+                self._parent = None
+                await parent.stop()
         return None
 
     async def aclose(self) -> None:
