@@ -16,7 +16,7 @@ import psutil
 import pytest
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
-from support.forked import Forked
+from support.forked import PATH, Forked
 from support.repos import Repo
 from support.sandbox import wait_for
 from support.servers import DROP, Pieces, Reply, Server, api_error, openai_stream, refusing_url
@@ -273,7 +273,7 @@ def test_no_one_is_wrongly_blamed_or_excused(seed, tmp_path):
             if story.in_action
             else Developer(folder, files)
         )
-        environment = os.environ | {"TMPDIR": str(temporary), "STALLED": str(stalled)}
+        environment = os.environ | {"PATH": PATH, "TMPDIR": str(temporary), "STALLED": str(stalled)}
         environment |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "sk-loopback"}
         if story.baseline:
             arguments, workspace, variables = user.record()

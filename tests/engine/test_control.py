@@ -9,7 +9,7 @@ import venv
 import pytest
 from support.actions_runner import Actions
 from support.fake_github import FakeGitHub
-from support.forked import Forked
+from support.forked import PATH, Forked
 from support.provider import Provider, Said
 from support.repos import Repo
 from support.sandbox import Sandbox
@@ -59,7 +59,7 @@ ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 
 class ForkingSandbox(Sandbox):
     def start(self, *arguments, env=None):
-        return Forked(arguments, self.path, os.environ | (env or {}))
+        return Forked(arguments, self.path, os.environ | {"PATH": PATH} | (env or {}))
 
 
 @pytest.fixture
@@ -209,6 +209,18 @@ def test_an_editable_install_excuses_nothing(sandbox):
     result = project.run({"src/shop.py": "def reply(text): return '' if text == 'c2' else text"})
     control = result.report["suites"][0]["control"]
     assert (blamed(result), control["excuses"]) == ({"c2"}, False)
+
+
+@pytest.mark.parametrize(("editable", "runs"), [(False, 1), (True, 3)])
+def test_a_merge_runs_each_case_once_only_where_the_control_can_excuse(sandbox, editable, runs):
+    venv.create(sandbox.path / ".venv", symlinks=True)
+    packages = next(sandbox.path.glob(".venv/lib/*/site-packages"))
+    (packages / "_shop.pth").write_text(str(sandbox.path) * editable)
+    settings = {"agent": {"control": "trusted"}, "policy": "regression", "baseline_trials": 3}
+    project = Project(sandbox, files={".gitignore": ".venv"}, **settings)
+    project.repo.commit({"notes.txt": "merged"})
+    merge = sandbox.fairgate("record", env=project.env)
+    assert {len(case["trials"]) for case in merge.cases.values()} == {runs}
 
 
 def test_a_tape_in_the_output_folder_is_used_only_if_it_is_sound(sandbox):
@@ -413,7 +425,7 @@ def test_the_bases_build_does_not_replace_that_of_the_change(sandbox, place):
     project = Project(
         sandbox,
         files={"agent.sh": "cat"},
-        env={"PATH": f"{sandbox.path.parent / 'bin'}:{os.environ['PATH']}"},
+        env={"PATH": f"{sandbox.path.parent / 'bin'}:{PATH}"},
         agent=agent,
         policy="regression",
     )
@@ -528,7 +540,7 @@ def test_a_private_suite_is_blamed_and_excused_in_the_action_and_shows_nothing(s
     checks = {"assert": [{"equals": "confidential"}]}
     sandbox.project(code, CASES, agent=TRUSTED, details="none", concurrency=2, **checks)
     files = {file.name: file.read_text() for file in sandbox.path.iterdir()}
-    env = {"CALLS": str(sandbox.path / "calls"), "DRIFT": ""}
+    env = {"CALLS": str(sandbox.path / "calls"), "DRIFT": "", "PATH": PATH}
     with FakeGitHub() as github:
         actions = Actions(github, sandbox.path.parent, files)
         assert actions.run(actions.push(), env=env).exit_code == 0

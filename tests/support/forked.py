@@ -17,6 +17,8 @@ PRELOADED = (
     "gateway.service",
     "net.endpoint",
 )
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+"""The control starts each `python` that it finds, and a version manager's shim is slow."""
 _idle_servers = []
 
 

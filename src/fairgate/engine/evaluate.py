@@ -15,6 +15,7 @@ from fairgate.engine.spend_limit import SpendLimit
 from fairgate.engine.tapes import ReadTape, Tapes, to_replay
 from fairgate.evals.project import Project
 from fairgate.gate import Request, conclude, is_unchanged, next_trials
+from fairgate.gate.budget import keeps_window
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.record import Baseline, Record
 from fairgate.model.report import Report
@@ -117,7 +118,7 @@ class Evaluation:
         try:
             if planned:
                 await self._run_planned(self.cases)
-            self._expect_control()
+            await self._expect_control()
             while not cancellation.reason and (requests := self._requests()):
                 await self._run_requested(requests)
         finally:
@@ -243,11 +244,19 @@ class Evaluation:
                 case.result.pairs = ()
             await self._run_planned(cases)
 
-    def _expect_control(self) -> None:
-        for suite, trials in zip(self.project.suites, self.suites, strict=True):
-            if self.control:
-                ran = (case.trials[0] for case in trials.cases)
-                trials.control = expected_control(suite.agent, ran)
+    async def _expect_control(self) -> None:
+        if not (control := self.control):
+            return
+        suites = self.project.suites
+        # An editable install or a link would stop every pull request's control from excusing, so
+        # a recording must not count on it. A base with a `build` installs for itself.
+        looks = self.header.job == "record" and not any(suite.agent.build for suite in suites)
+        for suite, trials in zip(suites, self.suites, strict=True):
+            ran = (case.trials[0] for case in trials.cases)
+            trials.control = expected_control(suite.agent, ran)
+            if looks and keeps_window(suite.rules, trials.control) and not self.cancellation.reason:
+                await control.open(suites, self.head, self.graders, self.cancellation)
+                trials.control = await control.state(suite, trials)
 
     def _announce(self, work: Sequence[Work], sides: int) -> None:
         trials = sides * sum(len(each.cases) for each in work)
