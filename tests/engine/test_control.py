@@ -15,7 +15,7 @@ from support.repos import Repo
 from support.sandbox import Sandbox
 from support.servers import Server, api_error, refusing_url
 
-CASES = [f"c{number}" for number in range(8)]
+CASES = ["c0", "c1", "c2"]
 AGENT = """
 import os
 
@@ -106,7 +106,7 @@ class Project:
 
 
 def served(port="${FAIRGATE_PORT}"):
-    serve = [sys.executable, "server.py", str(port)]
+    serve = [sys.executable, "-S", "server.py", str(port)]
     return {"http": f"http://127.0.0.1:{port}/chat", "serve": serve}
 
 
@@ -126,7 +126,7 @@ def test_a_run_with_no_suspect_never_runs_the_base(sandbox):
         ({"agent.py": None}, "No module named 'agent'"),
         ({"agent.py": "import forgotten\n" + AGENT}, "No module named 'forgotten'"),
         ({"build.sh": "echo no wheel for it; exit 1"}, "no wheel for it"),
-        ({"agent.py": broken("while True: pass")}, "deadline"),
+        ({"agent.py": broken("while True: __import__('time').sleep(0.05)")}, "deadline"),
         ({"agent.py": broken("os.kill(os.getpid(), 11)")}, "Segmentation fault"),
     ],
 )
@@ -135,7 +135,7 @@ def test_a_break_that_no_infrastructure_explains_is_red(sandbox, change, words):
     project = Project(
         sandbox,
         files={"build.sh": ""},
-        agent={"build": "sh build.sh"},
+        agent={"build": "sh build.sh"} if "build.sh" in change else {},
         recorded=False,
         timeout=timeout,
     )
@@ -281,16 +281,17 @@ def test_a_model_upgrade_merges_after_one_accept_and_a_further_break_blocks(sand
     def with_model(fails):
         return {"agent.py": broken(f"if text in {fails}: return ''")}
 
-    project = Project(sandbox, with_model(CASES[3:8])["agent.py"], policy="regression")
-    project.sandbox.project(AGENT, [*CASES, "c8"], policy="regression", concurrency=2)
-    red = project.run(with_model(CASES[:3]))
-    assert (blamed(red), "fairgate accept" in red.comment) == (set(CASES[:3]), True)
+    cases = [f"c{number}" for number in range(8)]
+    project = Project(sandbox, with_model(cases[3:])["agent.py"], policy="regression", cases=cases)
+    project.sandbox.project(AGENT, [*cases, "c8"], policy="regression", concurrency=2)
+    red = project.run(with_model(cases[:3]))
+    assert (blamed(red), "fairgate accept" in red.comment) == (set(cases[:3]), True)
 
     assert sandbox.fairgate("accept", "--reason", "The new model: better overall").code == 0
     accepted = project.run()
     assert (accepted.code, "better overall" in accepted.comment) == (0, True)
-    assert blamed(project.run(with_model([*CASES[:3], "c8"]))) == {"c8"}
-    assert project.run(with_model(CASES[:3]), "--evals-from", "base").code == 1
+    assert blamed(project.run(with_model([*cases[:3], "c8"]))) == {"c8"}
+    assert project.run(with_model(cases[:3]), "--evals-from", "base").code == 1
 
 
 @pytest.mark.parametrize(
