@@ -137,6 +137,7 @@ def test_a_quote_inside_a_password_does_not_end_it():
 
 def test_an_argument_that_is_named_as_a_secret_is_redacted():
     hidden = {"password": "a", "X-Api-Key": "b", "newPassword": 1234, "token": BODY}
+    hidden |= {"Cookie": "sid=c", "pwd": "d", "credentials": "e"}
     kept = {"max_tokens": 5, "has_password": True, "secret": {"type": "string"}, "key": "a"}
     kept["prior_authorization"] = "required"
     assert Redactor().data([hidden, kept, {"token": "ETH"}]) == [

@@ -29,7 +29,8 @@ _RANDOM = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[A-Za-z0-9]{16,
 
 _PASSWORDS = r"pass(?:word|wd|phrase)|secret|(?:api|private|secret|access|account)[_-]?key"
 _TOKENS = r"(?:access|refresh|auth|api|session|bearer)[_-]?token"
-_SECRET_FIELD = rf"(?i)(?:{_PASSWORDS}|{_TOKENS}|^(?:proxy-)?authorization)$"
+_LOGINS = r"(?:set-)?cookies?|credentials?|pwd"
+_SECRET_FIELD = rf"(?i)(?:{_PASSWORDS}|{_TOKENS}|^(?:(?:proxy-)?authorization|{_LOGINS}))$"
 _QUOTE = r"""\\{0,7}+["']"""
 _ASSIGNED = (
     rf"(?i)((?:{_PASSWORDS}|{_TOKENS})(?:"

@@ -164,3 +164,11 @@ def test_text_and_numbers_are_found_as_a_reader_finds_them(value, output, found)
 def test_equals_names_a_character_that_only_looks_the_same(output, said):
     result = grade(fairgate.Equals("I can't"), output)
     assert (result.outcome, said in result.feedback) == ("fail", True)
+
+
+@pytest.mark.parametrize("kind", [Contains, NotContains, Regex])
+def test_an_empty_text_is_refused_since_it_would_check_nothing(kind):
+    with pytest.raises(ValueError, match="found in any output"):
+        kind("")
+    with pytest.raises(ValueError, match="found in any output"):
+        trial_of(str, kind(), expected="")

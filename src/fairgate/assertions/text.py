@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from fairgate.assertions.base import BARE, Grade, Grading
 from fairgate.assertions.output import OutputAssertion, listed
@@ -65,11 +65,17 @@ def _mark_nulls(value: Any) -> Any:
     return ... if value is None else value
 
 
+def _not_empty(value: Any) -> Any:
+    if value == "":
+        raise ValueError("is empty, and so is found in any output")
+    return value
+
+
 def _text_or_number(value: Any) -> Any:
     if isinstance(value, bool):
         return as_text(value)
     if isinstance(value, str | int | float):
-        return value
+        return _not_empty(value)
     raise ValueError("should be text or a number, or a list of them")
 
 
@@ -163,7 +169,7 @@ class Regex(OutputAssertion):
 
     kind: ClassVar[str] = "regex"
 
-    value: Pattern = Field(
+    value: Annotated[Pattern, AfterValidator(_not_empty)] = Field(
         default=BARE, kw_only=False, description="A regular expression, in Python's syntax."
     )
     ignore_case: IgnoreCase = False
