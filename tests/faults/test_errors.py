@@ -260,3 +260,39 @@ def test_an_ungraded_error_can_name_only_a_cause_that_reports_have(declared, cau
     code = f"class Ungraded(Exception): cause = {declared}\nraise Ungraded('why')"
     fault = from_exception(describe(raised_by(code, tmp_path)))
     assert (fault.cause, fault.message) == (cause, "why")
+
+
+def of_class(dotted, message="", *, handling=None, **attributes):
+    module, _, name = dotted.rpartition(".")
+    error = type(name, (Exception,), {"__module__": module, **attributes})(message)
+    error.__context__ = handling
+    return error
+
+
+WRAPPER = "litellm.APIConnectionError"
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (of_class("openai.APIError", "the stream broke"), "service_error"),
+        (of_class("shop.APIError", "no such order"), OWN),
+        (of_class("google.auth.RefreshError", "invalid_grant"), "key_refused"),
+        (of_class("shop.ProxyFailure", status_code=400, code="ECONNRESET"), "network"),
+        (of_class(WRAPPER, "no route", handling=KeyError("cache")), "network"),
+        (of_class(WRAPPER, "failed: 'choices'", handling=KeyError("choices")), OWN),
+        (of_class(WRAPPER, "failed", handling=MemoryError("too large")), "out_of_resources"),
+    ],
+)
+def test_a_class_is_evidence_only_from_a_client_and_a_wrapper_defers_to_what_it_wraps(
+    error, expected
+):
+    assert evidence(from_exception(describe(error))) == expected
+
+
+def test_an_agent_in_this_process_has_the_working_directory_as_its_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    described = describe(ModuleNotFoundError("No module named 'shop.tax'", name="shop.tax"))
+    assert evidence(from_exception(described)) == "missing_module"
+    (tmp_path / "shop").mkdir()
+    assert from_exception(described) is OWN

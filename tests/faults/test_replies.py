@@ -131,3 +131,16 @@ BODIES = st.recursive(
 @given(BODIES)
 def test_a_400_of_any_shape_that_names_no_quota_is_a_refusal(body):
     assert isinstance(fault_of(400, json.dumps(body)), Refused)
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "evidence"),
+    [
+        (500, "it broke", "own_server"),
+        (500, "You exceeded your current quota", "quota"),
+        (429, "slow down", "service_error"),
+    ],
+)
+def test_a_served_agents_error_is_its_own_unless_it_passes_on_a_services(status, said, evidence):
+    fault = from_reply(status, said, "it answered", lambda text, _: text, served=True)
+    assert fault.evidence == evidence

@@ -350,3 +350,62 @@ def test_a_tape_past_the_limit_is_neither_kept_nor_read(monkeypatch):
     recorder = Recorder(tape, (), time.time())
     assert recorder.replay(request(), by_agent=True) is None
     assert "is larger than" in recorder.problem
+
+
+def test_only_the_id_of_an_anthropic_call_is_set_aside():
+    def calling(id, name):
+        use = {"type": "tool_use", "id": id, "name": name, "input": {}}
+        return request({"messages": [{"role": "assistant", "content": [use]}]})
+
+    assert differences(calling("a1", "lookup"), calling("b2", "lookup")) == []
+    assert differences(calling("a1", "lookup"), calling("a1", "refund")) == [("message", None)]
+
+
+def test_geminis_results_and_settings_are_named_one_by_one():
+    def asking(said="shipped", top_k=1):
+        part = {"functionResponse": {"name": "lookup", "response": {"said": said}}}
+        config = {"topK": top_k, "seed": 7}
+        return request(
+            {"contents": [{"role": "user", "parts": [part]}], "generationConfig": config}
+        )
+
+    assert differences(asking(), asking(said="lost")) == [("tool_result", "lookup")]
+    assert differences(asking(), asking(top_k=2)) == [("parameter", "topK")]
+
+
+def test_only_a_session_name_that_the_runner_made_up_is_set_aside():
+    first, second = (f"Session eval-{digit * 16}-{digit}." for digit in "12")
+    assert differences(saying(first), saying(second)) == []
+    assert differences(saying("Session eval-1."), saying("Session eval-2.")) == [("system", None)]
+
+
+@pytest.mark.parametrize(("seconds", "replays"), [(-91, False), (-90, True), (1, True), (2, False)])
+def test_a_time_is_the_current_one_up_to_both_ends_of_the_run(days_apart, seconds, replays):
+    shown = NOW + timedelta(seconds=seconds)
+    assert days_apart(f"{THEN:%F at %T}", f"{shown:%F at %T}") == replays
+
+
+@pytest.mark.parametrize("options", [{"by_agent": False}, {"by_agent": True, "optional": True}])
+def test_a_judges_or_a_late_request_that_misses_does_not_send_the_agent_live(options):
+    recorder = Recorder(tape_of(saying("One.")), (), time.time())
+    assert recorder.replay(saying("Other."), **options) is None
+    assert (recorder.differences, recorder.agent_was_compared) == (None, False)
+    assert recorder.replay(saying("One."), by_agent=True) == REPLY
+
+
+@pytest.mark.parametrize(("answered", "keep_new"), [(False, True), (True, False)])
+def test_a_trial_that_went_live_and_did_not_end_well_leaves_no_tape(answered, keep_new):
+    recorder = Recorder(tape_of(saying("One."), saying("Two.")), (), time.time())
+    assert recorder.replay(saying("One."), by_agent=True) == REPLY
+    assert recorder.replay(saying("Dos."), by_agent=True) is None
+    if answered:
+        recorder.record(recorder.normal(saying("Dos.")), REPLY, by_agent=True)
+    assert recorder.finish(keep_new=keep_new) is None
+
+
+def test_a_tape_with_an_impossible_period_is_corrupt():
+    fields = json.loads(zlib.decompress(tape_of(saying("One."))))
+    tape = zlib.compress(json.dumps(fields | {"periods": [[0, 10**18, 0]]}).encode())
+    recorder = Recorder(tape, (), time.time())
+    assert recorder.replay(saying("One."), by_agent=True) is None
+    assert "is corrupt" in recorder.problem
