@@ -265,6 +265,16 @@ def test_a_recording_that_finds_drift_names_a_model_that_was_replaced(now, named
     assert ("The model changed" in render.terminal_summary(report)) == named
 
 
+@pytest.mark.parametrize(
+    ("evidence", "why"),
+    [("key_refused", "a service refused the key"), (None, "a judge or simulated user gave no")],
+)
+def test_an_ungraded_advisory_result_is_explained_by_its_evidence(evidence, why):
+    tone = AssertionResult("tone", False, "ungraded", None, "", "tone", "judge", evidence=evidence)
+    report = gate(results.suite([results.graded(results.result("right", "p"), tone)]))
+    assert f"1 advisory result was not graded: {why}" in render.comment(report)
+
+
 def test_a_blamed_case_is_shown_without_the_noise_of_its_other_trials():
     broken, noisy = (results.checks(broken="f", noisy=letter) for letter in "pf")
     works = results.checks(broken="p", noisy="p")

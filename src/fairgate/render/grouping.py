@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fairgate.model.errors import Cause, Fault
+from fairgate.model.errors import Fault
 from fairgate.model.report import CaseResult, Report, SideBySide, SuiteResult
 from fairgate.model.results import AssertionResult, Pair, Trial
 from fairgate.model.run import Difference, Run
@@ -157,8 +157,8 @@ class CaseLists:
     """With an advisory assertion that ends otherwise than on the base."""
     advisory_failing: list[CaseView] = field(default_factory=list)
     """With one that fails, and no such change."""
-    advisory_ungraded: list[Cause | None] = field(default_factory=list)
-    """A cause for each ungraded advisory result of a graded case."""
+    advisory_ungraded: list[Fault | None] = field(default_factory=list)
+    """The fault of each ungraded advisory result of a graded case."""
     judge_varies: list[CaseView] = field(default_factory=list)
     carried: int = 0
 
@@ -202,7 +202,9 @@ class CaseLists:
                 if result.outcome == "fail" and not result.required:
                     failing = True
                 elif result.outcome == "ungraded" and not result.required:
-                    self.advisory_ungraded.append(result.cause)
+                    self.advisory_ungraded.append(
+                        result.cause and Fault(result.cause, "", result.evidence)
+                    )
         if case.advisory_changes:
             self.advisory.append(view)
         elif failing:

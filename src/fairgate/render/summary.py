@@ -7,7 +7,7 @@ from itertools import islice
 from fairgate.model.evals import Accepted
 from fairgate.model.report import Report, SideBySide
 from fairgate.render import numbers
-from fairgate.render.causes import MAX_SPEND, UNGRADED, could_be_the_commits, explain, what_broke
+from fairgate.render.causes import MAX_SPEND, could_be_the_commits, explain, what_broke
 from fairgate.render.escaping import Markup
 from fairgate.render.grouping import CaseLists, CaseView, has_dropped
 from fairgate.render.headline import headline
@@ -72,10 +72,10 @@ class Summary:
         """Warnings, and what limits the comparison with the base."""
         report, lists = self.report, self.lists
         lines = self._about_control(most) if self.gating else self._about_new_model()
+        reasons = Counter(explain(fault)[0] for fault in lists.advisory_ungraded)
         lines += [
-            f"{counted(total, 'advisory result was', 'advisory results were')} not graded: "
-            f"{UNGRADED[cause][0]}."
-            for cause, total in Counter(lists.advisory_ungraded).most_common(most)
+            f"{counted(total, 'advisory result was', 'advisory results were')} not graded: {why}."
+            for why, total in reasons.most_common(most)
         ]
         if lists.carried:
             lines.append(
