@@ -148,7 +148,7 @@ class _PersistentSlot(_CommandSlot):
     async def _reply(self, child: Child) -> tuple[Any, float]:
         """The reply and its time of arrival. Whatever else is on stdout goes to the log."""
         doubtful = None
-        with anyio.CancelScope() as patience:
+        with anyio.CancelScope() as waiting:
             while (line := await child.stdout.line()) is not None:
                 value = _parse(line.decode(errors="replace"))
                 if is_record(value) and not _is_log(value):
@@ -163,8 +163,8 @@ class _PersistentSlot(_CommandSlot):
                 doubtful = value, time.perf_counter()
                 if self._sends_records is False:
                     return doubtful
-                patience.deadline = anyio.current_time() + _SECONDS_FOR_A_RECORD
-        if doubtful and patience.cancelled_caught:
+                waiting.deadline = anyio.current_time() + _SECONDS_FOR_A_RECORD
+        if doubtful and waiting.cancelled_caught:
             self._sends_records = False
             return doubtful
         await child.stop(grace=0.2)

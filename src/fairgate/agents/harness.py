@@ -28,7 +28,7 @@ class HarnessUnsupportedError(Exception):
     """A case asks for another identity, or for an option that the harness does not have."""
 
 
-class _Observer:
+class _ObservedCalls:
     """One run's tool calls. The first that does not fit is dropped, with all that follow."""
 
     def __init__(self, bounds: TraceBounds, keeps_results: bool) -> None:
@@ -63,7 +63,7 @@ class HarnessRun:
     history: Sequence[Mapping[str, Any]]
     context: Context
     """Has the deadline, and `cancelled`."""
-    _observer: _Observer = field(repr=False)
+    _observer: _ObservedCalls = field(repr=False)
 
     def observe(
         self,
@@ -128,7 +128,7 @@ class _HarnessSlot(Slot):
         self._harness = harness
         self._host = Callee(harness.harness).function
         self._resources = resources
-        self._observer: _Observer | None = None
+        self._observer: _ObservedCalls | None = None
 
     def calls_so_far(self) -> Sequence[ToolCall]:
         calls = self._observer.calls[:] if self._observer else []
@@ -136,10 +136,10 @@ class _HarnessSlot(Slot):
 
     async def run(self, input: Any, context: Context) -> Run:
         pattern = self._harness.tool_error_pattern
-        self._observer = observer = _Observer(self._harness.trace, pattern is not None)
+        self._observer = observer = _ObservedCalls(self._harness.trace, pattern is not None)
         run = await self._call_host(input, context, observer)
         if run.tool_calls:
-            observed, observer = observer, _Observer(self._harness.trace, pattern is not None)
+            observed, observer = observer, _ObservedCalls(self._harness.trace, pattern is not None)
             for call in merge_calls(observed.calls[:], run.tool_calls):
                 observer.add(replace(call))
             observer.complete &= observed.complete
@@ -156,7 +156,7 @@ class _HarnessSlot(Slot):
         self._observer = None
         return replace(run, tool_calls=calls, trace_gap=gap, messages=())
 
-    async def _call_host(self, input: Any, context: Context, observer: _Observer) -> Run:
+    async def _call_host(self, input: Any, context: Context, observer: _ObservedCalls) -> Run:
         harness = self._harness
 
         def invoke(input: Any) -> Any:

@@ -157,7 +157,7 @@ class Side:
         self._built.clear()
 
     async def with_server_trouble(self, agent: Agent, fault: Fault) -> Fault:
-        """The fault, with the last words of the agent's server where that is at fault."""
+        """The fault, with the end of the log of the agent's server where that is at fault."""
         server = self._servers.get(str(agent.serve))
         if not server or not (server.exit_code or fault.evidence == "own_server"):
             return fault

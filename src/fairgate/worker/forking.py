@@ -40,7 +40,7 @@ def main() -> None:
     except BaseException as error:
         send(control, encode(fault(error)))
         _leave()
-    forks = may_fork == "fork" and safety.holds()
+    forks = may_fork == "fork" and safety.is_safe()
     send(control, encode({"forks": forks}))
     if forks:
         _fork_on_request(control, module, safety)
@@ -95,7 +95,7 @@ def _leave() -> NoReturn:
 
 
 class ForkSafety:
-    """Watches an import, as a context manager."""
+    """A context manager around an import, which finds out whether it is safe to fork after it."""
 
     def __enter__(self) -> None:
         self._inherited = _open_descriptors()
@@ -124,7 +124,7 @@ class ForkSafety:
 
         self._generators.seed = watched_seed
 
-    def holds(self) -> bool:
+    def is_safe(self) -> bool:
         """A fork loses threads, and shares connections and file positions with its siblings."""
         if sys.platform != "linux" or _thread._count():
             return False
