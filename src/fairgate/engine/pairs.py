@@ -174,9 +174,7 @@ def _words(agent: Agent, keys: Iterable[str], resources: Resources) -> Iterator[
         return resources.environment.get(variable[1] or "HOME", "")
 
     for command in (command for key in keys for command in commands(agent, key)):
-        yield from re.findall(
-            r"""[^\s;&|()='"]+""", re.sub(r"\$\{?(\w+)\}?|~(?=/)", value, command)
-        )
+        yield from _WORD.findall(_VARIABLE.sub(value, command))
 
 
 def _builds_an_image(agent: Agent, resources: Resources) -> bool:
