@@ -232,7 +232,7 @@ def fairgate(
 
 
 def replayed(passed: bool, tape: str) -> Trial:
-    return trial(passed, Replay(True, trial(passed).outcome), tape)
+    return trial(passed, Replay(True, trial(passed).outcome, (), tape), tape)
 
 
 def any_flip(baseline: Sequence[Sequence[bool]], run: Run) -> Result:

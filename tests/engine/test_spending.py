@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.provider import Provider
+from support.provider import Provider, Said
 from support.repos import Repo
 
 import fairgate
@@ -68,3 +68,26 @@ def test_a_saved_report_brings_its_tapes_to_the_python_api(tmp_path):
             "pass",
             2,
         )
+
+
+def test_a_whole_replay_is_no_new_sample_when_its_judge_is_asked_something_new(sandbox):
+    with Provider() as provider, Provider(lambda asked: Said('{"score": 1}')) as judge:
+        key = {"KEY": provider.environment["OPENAI_API_KEY"]}
+
+        def record(rubric):
+            agent, grader = (
+                {"openai": {"model": "m", "base_url": f"{each.url}/v1", "api_key": "${KEY}"}}
+                for each in (provider, judge)
+            )
+            top = {"agent": agent | {"gateway": "openai"}, "judge": grader}
+            checks = {"assert": ["non_empty", {"judge": rubric}]}
+            sandbox.project("", ["a"], top=top, policy="regression", trials=2, **checks)
+            repo.commit()
+            before = provider.calls, judge.calls
+            assert sandbox.fairgate("record", env=key).code == 0
+            return provider.calls - before[0], judge.calls - before[1]
+
+        repo = Repo.create(sandbox.path)
+        assert record("polite") == (8, 8)
+        assert record("brief") == (0, 1)
+        assert record("brief") == (0, 0)

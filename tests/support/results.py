@@ -71,7 +71,7 @@ def taped(trials):
 
 def replayed(ending, recorded, whole=True, *, tape="tape", differences=()):
     """A trial that was offered a tape, whose own trial ended as `recorded`."""
-    made, replay = _made(ending), Replay(whole, OUTCOMES[recorded], differences)
+    made, replay = _made(ending), Replay(whole, OUTCOMES[recorded], differences, tape)
     return replace(made, run=replace(made.run, replay=replay), tape=tape if whole else "new")
 
 

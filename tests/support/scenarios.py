@@ -216,7 +216,8 @@ def seen(trial, *, replayed=0, model="gpt-4o-2024-08-06", differences=()):
         ModelCall(model, 200, Usage(1100, 100, 0.004), 900, 250, text, names, number < replayed)
         for number, (text, names) in enumerate([(None, tools), (trial.run.output, [])])
     ]
-    replay = Replay(replayed == 2, "pass", differences) if replayed or differences else None
+    replay = Replay(replayed == 2, "pass", differences, trial.tape)
+    replay = replay if replayed or differences else None
     ran = replace(trial.run, model_calls=calls, replay=replay, usage=Usage(2200, 200, 0.008))
     judged = {"judge_replayed" if replayed == 2 else "judge_usage": Usage(500, 20, 0.001)}
     return replace(trial, run=ran, **judged)

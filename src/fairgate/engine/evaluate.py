@@ -158,7 +158,9 @@ class Evaluation:
         changed = {
             session_of(case)
             for case in cases
-            if not is_unchanged(first := case.result.trials[0]) or first.tape not in baseline_tapes
+            if not (replay := (first := case.result.trials[0]).run.replay)
+            or replay.tape not in baseline_tapes
+            or not is_unchanged(first)
         }
         rest = [case for case in cases if session_of(case) in changed]
         return await self._run(_lacking(rest, lambda case: range(1, case.suite.rules.trials)))

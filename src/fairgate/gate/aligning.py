@@ -270,7 +270,7 @@ def align_case(
         tape = each.recorded.tape if each.recorded else None
         each.replay = _against_tape(trials[0], tape)
         # A tape from another run holds a draw that the baseline does not.
-        own = tape and tape.id == trials[0].tape and each.replay != "partly"
+        own = tape and tape.id == trials[0].run.replay.tape and each.replay != "partly"
         if own or each.replay == "worse":
             each.live, outcomes = each.trials[1:], outcomes[1:]
     each.shared = outcomes

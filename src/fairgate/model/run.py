@@ -118,6 +118,8 @@ class Replay:
     recorded_outcome: Literal["pass", "fail", "ungraded"]
     differences: Items[Difference] = ()
     """Of the first request that differed."""
+    tape: str | None = None
+    """Its id. The trial leaves another tape if a judge was asked something new."""
 
 
 @dataclass(frozen=True, slots=True)

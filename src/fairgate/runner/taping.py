@@ -81,7 +81,8 @@ class Taping:
             )
             for each in differences
         ]
-        return replace(run, replay=Replay(not differences, self._offered.outcome, redacted))
+        replay = Replay(not differences, self._offered.outcome, redacted, self._offered.id)
+        return replace(run, replay=replay)
 
     def finish(self, trial: Trial) -> tuple[Trial, bytes | None]:
         """The trial with its tape's id, and that tape."""
