@@ -149,8 +149,9 @@ class Story:
         """`pass`, `blocks`, or `neither`."""
         is_broken = self.breaks in ("build", "import") or (self.breaks and case == self.victim)
         if is_broken and self.breaks in NO_ANSWER:
-            # A base with no model cannot be shown to work.
-            return "neither" if self.on_main_too or self.outage else "blocks"
+            # With no model, only a tape can show that the base starts. None shows that it lives.
+            is_shown = not self.outage or (self.baseline == "sound" and self.breaks != "killed")
+            return "blocks" if is_shown and not self.on_main_too else "neither"
         if self.outage and not self.replays:
             return "neither"
         if is_broken and not self.on_main_too:
