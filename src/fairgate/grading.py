@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from inspect import iscoroutine
 from typing import Any
 
@@ -25,6 +26,8 @@ from fairgate.process import functions
 from fairgate.storable import FEEDBACK_CHARACTERS, PART_CHARACTERS, keep, keep_run
 
 _COMPLETED = AssertionResult(COMPLETED, True, "pass", 1.0, "the run completed", COMPLETED)
+# Most results are alike, and a large job keeps hundreds of thousands of them.
+_shared_result = lru_cache(256, typed=True)(AssertionResult)
 _PROVEN_BY_A_CALL = ("tools_forbidden", "max_tool_calls")
 
 
@@ -210,7 +213,7 @@ async def _with_selector_functions(check: Check, grading: Grading) -> Grade:
 
 def _graded(check: Check, grade: Grade, grading: Grading) -> AssertionResult:
     redactor = grading.resources.redactor
-    return AssertionResult(
+    return (_shared_result if grade.detail is None else AssertionResult)(
         check.name,
         check.assertion.required,
         "pass" if grade.passed else "fail",
