@@ -248,7 +248,7 @@ def measure(path: Callable[[Project], Any], size: int, python: str, repeats: int
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the paths whose name matches this pattern")
-    parser.add_argument("--repeats", type=int, default=3, help="the median is shown")
+    parser.add_argument("--repeats", type=int, default=3, help="a third as many at ten times")
     parser.add_argument("--python", default=sys.executable, help="one that has fairgate")
     parser.add_argument("--small", action="store_true", help="only check that each path works")
     arguments = parser.parse_args()
@@ -262,9 +262,8 @@ def main() -> int:
         if arguments.small:
             print(f"| {name} | {measure(path, size // 10, arguments.python, 1)} |", flush=True)
             continue
-        usual, large = (
-            measure(path, each, arguments.python, arguments.repeats) for each in (size, 10 * size)
-        )
+        usual = measure(path, size, arguments.python, arguments.repeats)
+        large = measure(path, 10 * size, arguments.python, max(1, arguments.repeats // 3))
         growth = large.seconds / usual.seconds
         worst = max(worst, growth, large.megabytes / usual.megabytes)
         print(f"| {name} | {amount} | {usual} | {large} | {growth:.1f}x |", flush=True)
