@@ -1,10 +1,12 @@
 """Compare trials with a baseline, and decide. Pure: no I/O and no clock."""
 
 from fairgate.gate.accepting import to_accept
-from fairgate.gate.aligning import compare, is_unchanged
+from fairgate.gate.aligning import is_unchanged
 from fairgate.gate.budget import PlannedRuns, Request, planned_runs
-from fairgate.gate.measures import paid_for
-from fairgate.gate.recording import instability, to_record, why_not_recordable
+from fairgate.gate.matchups import compare
+from fairgate.gate.paid import paid_for
+from fairgate.gate.recording import to_record, why_not_recordable
+from fairgate.gate.stability import instability
 from fairgate.gate.verdict import conclude, next_trials
 
 __all__ = [

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from fairgate.gate.statistics import NO_TRIALS, Outcomes, Tally, mean, tally
+from fairgate.gate.statistics import NO_TRIALS, Outcomes, Tally, tally
 from fairgate.model.evals import Accepted, Policy, Rules
 from fairgate.model.record import Record, RecordedCase, RecordedSuite, RecordedTape
-from fairgate.model.report import CaseResult, Matchup, Replayed, Report
+from fairgate.model.report import Replayed
 from fairgate.model.results import (
     COMPLETED,
     CaseTrials,
@@ -381,42 +381,3 @@ def _recorded_outcomes(recorded: RecordedCase, fingerprints: Collection[str]) ->
         return _combined(column(rows))
 
     return tuple([outcome(index, whole) for index, whole in enumerate(recorded.trials)])
-
-
-def compare(a: Report, b: Report) -> list[Matchup]:
-    """Two reports, in the order of A's cases, then those that only B has. Scores play no part."""
-    left, right = named_cases(a.suites), named_cases(b.suites)
-    matchups, matched = [], set()
-    for (suite, case), partner in zip(left, pair(right, left, SAME_OR_EDITED_CASE), strict=True):
-        if partner:
-            matched.add(id(partner))
-            matchups.append(Matchup(suite, case.id, case, partner[1], *_winner(case, partner[1])))
-        else:
-            matchups.append(Matchup(suite, case.id, case, None, None, "only in A"))
-    only_b = [each for each in right if id(each) not in matched]
-    return matchups + [
-        Matchup(suite, case.id, None, case, None, "only in B") for suite, case in only_b
-    ]
-
-
-def _winner(a: CaseResult, b: CaseResult) -> tuple[Literal["a", "b", "tie"] | None, str]:
-    if a.fingerprint != b.fingerprint:
-        return None, "the case differs between the reports"
-    if ungraded := [name for name, case in (("A", a), ("B", b)) if case.outcome == "ungraded"]:
-        return None, f"not graded in {' or '.join(ungraded)}"
-    in_a, in_b = required_here(a.trials), required_here(b.trials)
-    if None not in (in_a, in_b) and in_a != in_b:
-        return None, "its required assertions differ between the reports"
-    if a.outcome != b.outcome:
-        return ("a", "only A passed") if a.outcome == "pass" else ("b", "only B passed")
-    if a.outcome == "fail":
-        return "tie", "both failed"
-    turns_a, turns_b = _turns(a), _turns(b)
-    if turns_a == turns_b:
-        return "tie", "both passed"
-    fewer, more = sorted((turns_a, turns_b))
-    return "a" if turns_a < turns_b else "b", f"fewer turns: {fewer:.3g} against {more:.3g}"
-
-
-def _turns(case: CaseResult) -> float:
-    return mean([trial.run.turns for trial in case.trials if trial.outcome == "pass"]) or 0

@@ -12,7 +12,8 @@ from fairgate.gate.aligning import (
     failed_assertions,
     outcome_of,
 )
-from fairgate.gate.control import Faulted, Score, changed_models, own_fault, total
+from fairgate.gate.control import Score, changed_models, total
+from fairgate.gate.faulted import Faulted, own_fault
 from fairgate.gate.measures import case_score
 from fairgate.gate.policies import Decision
 from fairgate.gate.statistics import (

@@ -1,4 +1,4 @@
-"""Counts, averages and what was paid, and the limits that `require` sets on them.
+"""A suite's counts and averages, and how they changed from the baseline's.
 
 Averages cover what was graded, and are null when nothing was.
 """
@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from statistics import median
-from typing import Literal
 
 from fairgate.gate.aligning import (
     AlignedCase,
@@ -23,19 +22,14 @@ from fairgate.model.record import RecordedCase
 from fairgate.model.report import (
     CaseResult,
     Counts,
-    Paid,
     Paired,
     RateChange,
-    ReplayCounts,
-    Requirement,
-    SentLive,
     SuiteResult,
 )
-from fairgate.model.results import COMPLETED, Outcome, SuiteTrials, Trial
-from fairgate.model.run import Difference, Run, Usage, total_usage
+from fairgate.model.results import COMPLETED, Trial
+from fairgate.model.run import total_usage
 
-_ROUNDING = 1e-9
-_PATTERNS = 5
+ROUNDING = 1e-9
 
 
 def measured(
@@ -45,8 +39,8 @@ def measured(
     suite, trials = aligned.suite, [trial for case in cases for trial in case.trials]
     runs = [trial.run for trial in trials if trial.outcome != "ungraded"]
     latencies = [run.latency_ms for run in runs if run.latency_ms is not None]
-    graded, counts = _graded(aligned), _count(cases, trials)
-    latency_change, tokens_change, cost_change = _spending_changes(graded)
+    graded, counts = graded_cases(aligned), _count(cases, trials)
+    latency_change, tokens_change, cost_change = spending_changes(graded)
     # Only cases of some kinds may have been in the further rounds.
     skipped = any(len(each.trials) < (depth or 0) and not each.stopped for each in graded)
     whole = planned if skipped else depth
@@ -59,7 +53,7 @@ def measured(
         suite.agent_version,
         control=suite.control,
         counts=counts,
-        under_min_graded=counts.graded < suite.rules.min_graded * len(cases) - _ROUNDING,
+        under_min_graded=counts.graded < suite.rules.min_graded * len(cases) - ROUNDING,
         graded_score=mean([case.score for case in cases]),
         assertion_scores=_assertion_scores(cases),
         pass_hat_k=pass_hat_k([tally(outcomes_of(each.case.trials[:whole])) for each in graded]),
@@ -69,7 +63,7 @@ def measured(
         judge_usage=total_usage([trial.judge_usage for trial in trials]),
         pass_rate_change=_pass_rate_change(graded, depth),
         pass_rate=pass_rate(aligned, planned),
-        score_change=_means(_paired_scores(aligned, planned)[0]),
+        score_change=paired_means(paired_scores(aligned, planned)[0]),
         latency_change=latency_change,
         tokens_change=tokens_change,
         cost_change=cost_change,
@@ -176,7 +170,7 @@ def spending(trials: Sequence[Trial]) -> tuple[float | None, float | None, float
     return latency, tokens, cost
 
 
-def _spending_changes(cases: Sequence[AlignedCase]) -> list[Paired | None]:
+def spending_changes(cases: Sequence[AlignedCase]) -> list[Paired | None]:
     """The median time, and the tokens and cost of one trial of each case."""
     rows = [
         (here if each.replay == "unchanged" and each.replayed else before, here)
@@ -196,47 +190,11 @@ def _spending_changes(cases: Sequence[AlignedCase]) -> list[Paired | None]:
     return changes
 
 
-def check_requirements(suite: AlignedSuite, planned: int | None) -> list[Requirement]:
-    """Only the `planned` first graded trials of a case count, since the rest were run because of
-    how those ended."""
-    rules = suite.rules
-    requirements = []
-    if rules.min_pass_rate is not None:
-        requirements.append(_min_pass_rate(suite, planned, rules.min_pass_rate))
-    if rules.max_score_drop is not None:
-        requirements.append(_max_score_drop(suite, planned, rules.max_score_drop))
-    if rules.max_token_increase is not None or rules.max_cost_increase is not None:
-        _, tokens, cost = _spending_changes(_graded(suite))
-        if rules.max_token_increase is not None:
-            requirements.append(
-                _max_increase("max_token_increase", tokens, rules.max_token_increase)
-            )
-        if rules.max_cost_increase is not None:
-            requirements.append(_max_increase("max_cost_increase", cost, rules.max_cost_increase))
-    return requirements
-
-
-def _max_increase(
-    name: Literal["max_token_increase", "max_cost_increase"], change: Paired | None, most: float
-) -> Requirement:
-    measure = "cost" if name == "max_cost_increase" else "token count"
-    if not change:
-        return Requirement(name, "ungraded", f"no case has a {measure} both here and in a baseline")
-    if change.base:
-        went = f"changed by {100 * (change.head / change.base - 1):+.3g}%"
-    else:
-        went = "rose from nothing" if change.head else "is still nothing"
-    outcome: Outcome = "fail" if change.head > change.base * (1 + most + _ROUNDING) else "pass"
-    return Requirement(
-        name, outcome, f"the {measure} {went}; it may rise by {100 * most:g}% at most"
-    )
-
-
-def _graded(suite: AlignedSuite) -> list[AlignedCase]:
+def graded_cases(suite: AlignedSuite) -> list[AlignedCase]:
     return [each for each in suite.cases if each.outcome != "ungraded"]
 
 
-def _half_graded(trial: Trial) -> bool:
+def is_half_graded(trial: Trial) -> bool:
     """The agent finished and nothing failed, but a grader gave no answer.
 
     A grader's outage removes only such trials and leaves the failures, so what is left is no
@@ -250,7 +208,7 @@ def pass_rate(suite: AlignedSuite, planned: int | None, at_best: bool = False) -
         if each.outcome == "ungraded" and each.failed:
             return None  # The base commit fails it too.
         trials: Outcomes = tuple(
-            ["pass" if at_best and _half_graded(one) else one.outcome for one in each.case.trials]
+            ["pass" if at_best and is_half_graded(one) else one.outcome for one in each.case.trials]
         )
         if suite.rules.policy == "strict":
             outcome = outcome_of(trials, "strict") if each.outcome == "ungraded" else each.outcome
@@ -262,52 +220,17 @@ def pass_rate(suite: AlignedSuite, planned: int | None, at_best: bool = False) -
     return mean(map(share, suite.cases))
 
 
-def _min_pass_rate(suite: AlignedSuite, planned: int | None, least: float) -> Requirement:
-    rate = pass_rate(suite, planned)
-    if rate is None:
-        return Requirement("min_pass_rate", "ungraded", "no case was graded")
-    feedback = f"the pass rate is {100 * rate:.4g}%; at least {100 * least:.4g}% is required"
-    if rate >= least - _ROUNDING:
-        return Requirement("min_pass_rate", "pass", feedback)
-    if (pass_rate(suite, planned, at_best=True) or 0) >= least - _ROUNDING:
-        feedback += ", but the runs that a judge or scorer left ungraded could make that up"
-        return Requirement("min_pass_rate", "ungraded", feedback)
-    return Requirement("min_pass_rate", "fail", feedback)
-
-
-def _max_score_drop(suite: AlignedSuite, planned: int | None, most: float) -> Requirement:
-    scores, missing = _paired_scores(suite, planned)
-    if not (change := _means(scores)):
-        feedback = "no case has scores both here and in a baseline"
-        return Requirement("max_score_drop", "ungraded", feedback)
-    feedback = (
-        f"the mean score went from {change.base:.3f} to {change.head:.3f}; "
-        f"it may drop by {most:g} at most"
-    )
-    drop = change.base - change.head
-    unscored = missing + sum(
-        each.outcome == "ungraded" and any(map(_half_graded, each.case.trials))
-        for each in suite.cases
-    )
-    if drop * len(scores) / (len(scores) + unscored) > most + _ROUNDING:
-        return Requirement("max_score_drop", "fail", feedback)
-    if missing or drop > most + _ROUNDING:
-        feedback += f", but scores are missing for {unscored} of the cases"
-        return Requirement("max_score_drop", "ungraded", feedback)
-    return Requirement("max_score_drop", "pass", feedback)
-
-
-def _means(scores: Sequence[tuple[float, float]]) -> Paired | None:
+def paired_means(scores: Sequence[tuple[float, float]]) -> Paired | None:
     sides = zip(*scores, strict=True)
     return Paired(*(sum(side) / len(scores) for side in sides)) if scores else None
 
 
-def _paired_scores(
+def paired_scores(
     suite: AlignedSuite, planned: int | None
 ) -> tuple[list[tuple[float, float]], int]:
     """Also gives how many graded cases lack a score that the baseline has."""
     scores, missing = [], 0
-    for each in _graded(suite):
+    for each in graded_cases(suite):
         if each.recorded and each.base.trials:
             trials = each.case.trials
             if len(trials) > 1:
@@ -353,67 +276,3 @@ def _scores(recorded: RecordedCase, trials: Sequence[Trial]) -> tuple[float | No
     if not known:
         return base_ended, head_ended
     return None if ended else base_ended * sum(known.values()) / len(known), 0
-
-
-def paid_for(trial: Trial) -> float:
-    """In US dollars, for the live calls of the agent and its judges."""
-    return sum(part.cost or 0 for part in (_split(trial.run)[0], trial.judge_usage) if part)
-
-
-def _split(run: Run) -> tuple[Usage | None, Usage | None]:
-    """The agent's usage: live, and replayed. Only a run that is part of each has its calls read."""
-    if not run.replay:
-        return run.usage, None
-    if run.replay.whole:
-        return None, run.usage
-    calls = run.model_calls
-    if not any(call.replayed for call in calls):
-        return run.usage, None
-    live = total_usage([call.usage for call in calls if not call.replayed])
-    return live, total_usage([call.usage for call in calls if call.replayed])
-
-
-def paid(suites: Sequence[SuiteTrials], *, regraded: bool) -> Paid | None:
-    agent: list[Usage | None] = []
-    judge: list[Usage | None] = []
-    control: list[Usage | None] = []
-    saved: list[Usage | None] = []
-
-    def add(trial: Trial, runs: list[Usage | None], grades: list[Usage | None]) -> None:
-        live, replayed = (None, None) if regraded else _split(trial.run)
-        runs.append(live)
-        grades.append(trial.judge_usage)
-        saved.extend((replayed, trial.judge_replayed))
-
-    for suite in suites:
-        for case in suite.cases:
-            for trial in case.trials:
-                add(trial, agent, judge)
-            for pair in case.pairs:
-                add(pair.base, control, control)
-                add(pair.head, control, control)
-    totals = [total_usage(parts) for parts in (agent, judge, control, saved)]
-    return Paid(*totals) if any(totals) else None
-
-
-def replay_counts(suites: Sequence[SuiteResult]) -> ReplayCounts | None:
-    cases = [case for suite in suites for case in suite.cases]
-    counts = Counter([case.replay for case in cases])
-    if counts[None] == len(cases):
-        return None
-    parts: Counter[tuple[str, str | None]] = Counter()
-    patterns: dict[str, Difference] = {}
-    for suite in suites:
-        for case in suite.cases:
-            if case.replay == "partly" and (replay := case.trials[0].run.replay):
-                parts.update(dict.fromkeys([(one.part, one.name) for one in replay.differences], 1))
-                if suite.rules.details == "full":
-                    patterns |= {one.ignore: one for one in replay.differences if one.ignore}
-    return ReplayCounts(
-        counts["unchanged"],
-        counts["better"] + counts["worse"],
-        counts["partly"],
-        counts[None],
-        [SentLive(*part, count) for part, count in parts.most_common()],
-        list(patterns.values())[:_PATTERNS],
-    )

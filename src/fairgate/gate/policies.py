@@ -12,9 +12,11 @@ from fairgate.gate import control, drops
 from fairgate.gate.accepting import accepted_rate, with_accepted
 from fairgate.gate.aligning import AlignedCase, AlignedSuite, outcome_of, outcomes_of
 from fairgate.gate.budget import Request, Risk, RunBudget, keeps_window
-from fairgate.gate.control import Faulted, Score, Standing
+from fairgate.gate.control import Score, Standing
 from fairgate.gate.drops import DropState
-from fairgate.gate.measures import check_requirements, tabulate
+from fairgate.gate.faulted import Faulted, settle_faults
+from fairgate.gate.measures import tabulate
+from fairgate.gate.requirements import check_requirements
 from fairgate.gate.statistics import Tally, plainly_lower, rate_change, tally, winnings
 from fairgate.gate.suspects import (
     SCREEN,
@@ -101,7 +103,7 @@ def decide(
 
     budget = RunBudget(suites)
     if faulted := [one for each in decisions for one in each.faulted]:
-        control.settle_faults(faulted, pair_risk, budget)
+        settle_faults(faulted, pair_risk, budget)
     # The cheapest way to a verdict comes first: a drop that is plain already, then single cases,
     # and only then more rounds.
     _settle_drop(decisions, risk, pair_risk, budget)

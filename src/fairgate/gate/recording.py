@@ -1,24 +1,21 @@
-"""What a baseline keeps of a report, and what a series of baselines shows."""
+"""The trials that a recording needs, and what its baseline keeps of them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 from fairgate.gate.aligning import (
-    SAME_CASE,
     AlignedCase,
     AlignedSuite,
     align,
     assertion_before,
     failed_assertions,
     models_of,
-    named_cases,
     outcome_by,
     outcome_of,
     outcomes_of,
-    pair,
     required_before,
 )
 from fairgate.gate.budget import TRIES, Request, RunBudget, keeps_window, window_size
@@ -35,7 +32,6 @@ from fairgate.model.record import (
     RecordedSuite,
     RecordedTape,
     TrendPoint,
-    Unstable,
     to_letters,
 )
 from fairgate.model.report import Report
@@ -324,30 +320,3 @@ def _excerpt(value: Any) -> Any:
     """A short value keeps its type."""
     text = as_text(value)
     return value if len(text) <= ARGUMENT_CHARACTERS else shorten(text, ARGUMENT_CHARACTERS)
-
-
-def instability(records: Sequence[Record]) -> list[Unstable]:
-    """The newest record's cases that both passed and failed, the least stable first.
-
-    `records` are newest first. A case is followed through renames, but not through an edit to it
-    or to its required assertions. A carried or inherited trial is not counted a second time.
-    """
-    cases = named_cases(records[0].suites) if records else []
-    histories: list[list[RecordedCase]] = [[] for _ in cases]
-    checks: dict[int, set[str]] = {}
-    for record in records:
-        for index, partner in enumerate(pair(named_cases(record.suites), cases, SAME_CASE)):
-            if partner and not partner[1].carried_from and tally(partner[1].trials).trials:
-                required = required_before(partner[1])
-                if required is None or checks.setdefault(index, required) == required:
-                    histories[index].append(partner[1])
-    found = []
-    for (suite, case), history in zip(cases, histories, strict=True):
-        parts = [old.trials[old.inherited if age else 0 :] for age, old in enumerate(history[::-1])]
-        trials = [each for part in parts for each in part if each != "ungraded"]
-        if flips := sum(earlier != later for earlier, later in pairwise(trials)):
-            found.append(Unstable(suite, case.id, trials.count("pass"), len(trials), flips))
-    # A case that broke once and stayed broken has one flip, however evenly its trials are split.
-    return sorted(
-        found, key=lambda each: (-each.flips / (each.trials + 1), each.suite, each.case_id)
-    )

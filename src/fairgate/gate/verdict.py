@@ -12,7 +12,8 @@ from fairgate.gate.aligning import (
 from fairgate.gate.budget import Request, Risk
 from fairgate.gate.drops import can_show_drop
 from fairgate.gate.explaining import case_results, drop_evidence
-from fairgate.gate.measures import measured, paid, replay_counts, tabulate, total_counts
+from fairgate.gate.measures import measured, tabulate, total_counts
+from fairgate.gate.paid import paid, replay_counts
 from fairgate.gate.policies import Decision, decide
 from fairgate.gate.recording import top_ups
 from fairgate.gate.statistics import (
