@@ -14,7 +14,7 @@ from fairgate.engine.run_log import RunLog, Saved
 from fairgate.engine.spend_limit import SpendLimit
 from fairgate.engine.tapes import ReadTape, Tapes, to_replay
 from fairgate.evals.project import Project
-from fairgate.gate import Request, conclude, is_unchanged, next_trials
+from fairgate.gate import RunRequest, conclude, is_unchanged, next_trials
 from fairgate.gate.budget import keeps_window
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.record import Baseline, Record
@@ -165,7 +165,7 @@ class Evaluation:
         rest = [case for case in cases if session_of(case) in changed]
         return await self._run(_lacking(rest, lambda case: range(1, case.suite.rules.trials)))
 
-    def _requests(self) -> list[Request]:
+    def _requests(self) -> list[RunRequest]:
         header = self.header
         if header.shard and header.job == "run":  # `merge` runs the rest, with all the cases.
             return []
@@ -178,7 +178,7 @@ class Evaluation:
             today=header.started_at.date(),
         )
 
-    async def _run_requested(self, requests: Sequence[Request]) -> None:
+    async def _run_requested(self, requests: Sequence[RunRequest]) -> None:
         asked = Counter((request.kind, request.suite, request.case) for request in requests)
         trials = []
         for case in self.cases:

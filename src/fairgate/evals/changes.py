@@ -9,7 +9,7 @@ from typing import Any, get_args, get_type_hints
 
 from fairgate.evals.prepared import Check, PreparedCase, PreparedSuite
 from fairgate.evals.project import Project
-from fairgate.gate.aligning import SAME_OR_EDITED_CASE, Key, pair
+from fairgate.gate.aligning import SAME_OR_EDITED_CASE, Key, match_up
 from fairgate.gate.budget import most_runs
 from fairgate.model.evals import Accepted, EvalChange
 from fairgate.model.gateway import ReplaySettings
@@ -76,7 +76,7 @@ def _moves(
     old = [(renames.get(s.name, s.name), case, s.name) for s in base.suites for case in s.cases]
     new = [(suite.name, case) for suite in head.suites for case in suite.cases]
     moves = defaultdict(list)
-    for (suite, case), partner in zip(new, pair(old, new, SAME_OR_EDITED_CASE), strict=True):
+    for (suite, case), partner in zip(new, match_up(old, new, SAME_OR_EDITED_CASE), strict=True):
         if partner:
             moves[partner[2], suite].append((partner[1], case))
     return moves
@@ -217,7 +217,7 @@ def _case_changes(old: PreparedCase, new: PreparedCase) -> Iterator[EvalChange]:
 
 
 def _assertion_changes(olds: Sequence[Check], news: Sequence[Check]) -> Iterator[EvalChange]:
-    for old, new in zip(olds, pair(news, olds, _SAME_ASSERTION), strict=True):
+    for old, new in zip(olds, match_up(news, olds, _SAME_ASSERTION), strict=True):
         if not new:
             yield EvalChange("assertion_removed", subject=old.name)
             continue
@@ -232,7 +232,7 @@ def _assertion_changes(olds: Sequence[Check], news: Sequence[Check]) -> Iterator
             yield _edit("tightened" if new.is_strict else "policy_changed", new.name, *policies)
         if _identity(old) != _identity(new):
             yield from _setting_changes(old, new)
-    for each, earlier in zip(news, pair(olds, news, _SAME_ASSERTION), strict=True):
+    for each, earlier in zip(news, match_up(olds, news, _SAME_ASSERTION), strict=True):
         if not earlier:
             yield EvalChange("added", subject=each.name)
 

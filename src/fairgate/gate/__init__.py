@@ -2,7 +2,7 @@
 
 from fairgate.gate.accepting import to_accept
 from fairgate.gate.aligning import is_unchanged
-from fairgate.gate.budget import PlannedRuns, Request, planned_runs
+from fairgate.gate.budget import PlannedRuns, RunRequest, planned_runs
 from fairgate.gate.matchups import compare
 from fairgate.gate.paid import paid_for
 from fairgate.gate.recording import to_record, why_not_recordable
@@ -11,7 +11,7 @@ from fairgate.gate.verdict import conclude, next_trials
 
 __all__ = [
     "PlannedRuns",
-    "Request",
+    "RunRequest",
     "compare",
     "conclude",
     "instability",

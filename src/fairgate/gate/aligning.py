@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Key = Callable[[Any], Hashable]
 
 
-def pair(old: Sequence[Item], new: Sequence[Any], keys: Iterable[Key]) -> list[Item | None]:
+def match_up(old: Sequence[Item], new: Sequence[Any], keys: Iterable[Key]) -> list[Item | None]:
     """For each new item, an old one with an equal key, trying the keys in turn. One to one."""
     partners: list[Item | None] = [None] * len(new)
     free, single = dict(enumerate(old)), list(range(len(new)))
@@ -213,7 +213,7 @@ def align(
 ) -> list[AlignedSuite]:
     recorded = record.suites if record else ()
     passing = {each.name for each in recorded if any("pass" in case.trials for case in each.cases)}
-    partners = iter(pair(named_cases(recorded), named_cases(suites), SAME_OR_EDITED_CASE))
+    partners = iter(match_up(named_cases(recorded), named_cases(suites), SAME_OR_EDITED_CASE))
     entries: dict[tuple[str, str | None], list[Accepted]] = {}
     for entry in accepted:
         entries.setdefault((entry.suite, entry.case), []).append(entry)
@@ -252,8 +252,11 @@ def align_case(
     each = AlignedCase(case, position, outcome_of(outcomes, policy), trials, trials, (), (), pairs)
     if accepted:
         names, each.accepted = {entry.assertion for entry in accepted}, accepted
-        each.trials = each.live = [_without(trial, names) for trial in trials]
-        each.pairs = [Pair(_without(one.base, names), _without(one.head, names)) for one in pairs]
+        each.trials = each.live = [_without_accepted(trial, names) for trial in trials]
+        each.pairs = [
+            Pair(_without_accepted(one.base, names), _without_accepted(one.head, names))
+            for one in pairs
+        ]
         outcomes = outcomes_of(each.trials)
     missed: set[str] = set()
     if outcomes != ("pass",):
@@ -300,7 +303,7 @@ def _share_assertions(each: AlignedCase, recorded: RecordedCase, gaps: bool) -> 
             each.added = _outcomes(each.live, added) if added else ()
 
 
-def _without(trial: Trial, accepted: Collection[str | None]) -> Trial:
+def _without_accepted(trial: Trial, accepted: Collection[str | None]) -> Trial:
     results = [
         replace(each, required=False) if each.name in accepted else each
         for each in trial.assertions

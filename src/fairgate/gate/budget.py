@@ -18,7 +18,7 @@ TRIES = 3
 
 NO_CONTROL = Control()
 
-Kind = Literal["trial", "pair", "tape"]
+RunKind = Literal["trial", "pair", "tape"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class Risk:
         return self.for_drop(cases) / min(self.suites, 2)
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     """One more run of a case, named by its suite's index and its own.
 
     A `trial` is live, of the pull request. A `pair` is a live trial of each side. A `tape` is a
@@ -63,7 +63,7 @@ class Request(NamedTuple):
 
     suite: int
     case: int
-    kind: Kind = "trial"
+    kind: RunKind = "trial"
 
 
 class RunBudget:
@@ -74,7 +74,7 @@ class RunBudget:
 
     def __init__(self, suites: Sequence[AlignedSuite], *, limited: bool = True) -> None:
         self._left = [_runs_left(suite) if limited else inf for suite in suites]
-        self._asked: Counter[Request] = Counter()
+        self._asked: Counter[RunRequest] = Counter()
         self._sessions = defaultdict(list)
         for suite in suites:
             for each in suite.cases:
@@ -82,19 +82,19 @@ class RunBudget:
                     self._sessions[each.case.session].append(each)
 
     @property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[RunRequest]:
         return list(self._asked.elements())
 
-    def affords(self, each: AlignedCase, kind: Kind, times: int) -> bool:
+    def affords(self, each: AlignedCase, kind: RunKind, times: int) -> bool:
         return times * self._cost([each], kind) <= self._left[each.position[0]]
 
-    def ask(self, each: AlignedCase, kind: Kind, times: int, reserve: int = 0) -> bool:
+    def ask(self, each: AlignedCase, kind: RunKind, times: int, reserve: int = 0) -> bool:
         """Ask for these runs, or for as many as are left. False if none is.
 
         `reserve` is how many it takes to settle the case. They are set aside, since a small
         `max_runs` that is spread over many suspects would settle none of them.
         """
-        if self._asked[Request(*each.position, kind)]:
+        if self._asked[RunRequest(*each.position, kind)]:
             return True
         while times and not self.affords(each, kind, times):
             times -= 1
@@ -114,7 +114,7 @@ class RunBudget:
     def _session(self, each: AlignedCase) -> list[AlignedCase]:
         return [each] if each.case.session is None else self._sessions[each.case.session]
 
-    def _cost(self, cases: Iterable[AlignedCase], kind: Kind) -> int:
+    def _cost(self, cases: Iterable[AlignedCase], kind: RunKind) -> int:
         own = {
             other.position
             for each in cases
@@ -123,10 +123,10 @@ class RunBudget:
         }
         return len(own) * {"trial": 1, "pair": 2, "tape": 0}[kind]
 
-    def _add(self, each: AlignedCase, kind: Kind, times: int) -> None:
+    def _add(self, each: AlignedCase, kind: RunKind, times: int) -> None:
         for other in self._session(each):
             behind = len(each.trials) - len(other.trials) if kind == "trial" else 0
-            request = Request(*other.position, kind)
+            request = RunRequest(*other.position, kind)
             self._asked[request] = max(self._asked[request], times + behind)
 
 

@@ -21,7 +21,7 @@ from fairgate.gate.aligning import (
     outcome_by,
     raised,
 )
-from fairgate.gate.budget import TRIES, Kind
+from fairgate.gate.budget import TRIES, RunKind
 from fairgate.gate.statistics import winnings
 from fairgate.model.results import COMPLETED, Outcome, Pair, Trial
 from fairgate.model.values import as_text
@@ -29,14 +29,14 @@ from fairgate.model.values import as_text
 # What a bet expects affects how soon it is won, and never its false alarms.
 BROKEN = {1.0: 0.75, 0.85: 0.25}
 
-PATIENCE = 6
+BASE_FAILURES = 6
 """How often the base must fail a case that it used to pass, before that is put down to it."""
-_WITNESSES = 3
+_STEADY_CASES = 3
 _WITNESS_PAIRS = 8
 """Fewer would too often call a base broken by chance, where cases pass half the time."""
 
 
-class Score(NamedTuple):
+class PairCounts(NamedTuple):
     """Pairs, by which side passed."""
 
     base_only: int = 0
@@ -72,21 +72,23 @@ class Score(NamedTuple):
 _KINDS = {("pass", "fail"): 0, ("fail", "pass"): 1, ("pass", "pass"): 2, ("fail", "fail"): 3}
 
 
-def score(pairs: Iterable[Pair], outcome: Callable[[Trial], Outcome]) -> Score:
-    counts = [0] * len(Score._fields)
+def count_pairs(pairs: Iterable[Pair], outcome: Callable[[Trial], Outcome]) -> PairCounts:
+    counts = [0] * len(PairCounts._fields)
     for each in pairs:
         counts[_KINDS.get((outcome(each.base), outcome(each.head)), -1)] += 1
-    return Score(*counts)
+    return PairCounts(*counts)
 
 
-def score_by(pairs: Iterable[Pair], fingerprints: Collection[str] | None = None) -> Score:
+def count_pairs_by(
+    pairs: Iterable[Pair], fingerprints: Collection[str] | None = None
+) -> PairCounts:
     if fingerprints is None:
-        return score(pairs, attrgetter("outcome"))
-    return score(pairs, lambda trial: outcome_by(trial, fingerprints))
+        return count_pairs(pairs, attrgetter("outcome"))
+    return count_pairs(pairs, lambda trial: outcome_by(trial, fingerprints))
 
 
-def total(scores: Iterable[Score]) -> Score:
-    return Score(*map(sum, zip(*scores, strict=True)))
+def total(all_counts: Iterable[PairCounts]) -> PairCounts:
+    return PairCounts(*map(sum, zip(*all_counts, strict=True)))
 
 
 def live_pairs(each: AlignedCase) -> list[Pair]:
@@ -105,71 +107,75 @@ def tape_pairs(each: AlignedCase) -> tuple[list[Pair], bool]:
 
 
 @dataclass(slots=True)
-class Standing:
+class ControlState:
     """What a suite's control can do, by the runs so far."""
 
     runs: bool
     excuses: bool
     reason: str | None
-    witnesses: Sequence[AlignedCase] = ()
+    steady_cases: Sequence[AlignedCase] = ()
     """Cases that pass here and in the baseline. A base that fails them is itself broken."""
-    wanted: list[tuple[AlignedCase, Kind, int]] = field(default_factory=list)
+    wanted: list[tuple[AlignedCase, RunKind, int]] = field(default_factory=list)
     """The pairs of those to run before anything is excused."""
 
 
-def standing_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> Standing:
+def control_state_of(suite: AlignedSuite, suites: Sequence[AlignedSuite]) -> ControlState:
     control = suite.suite.control
-    standing = Standing(control.runs, control.runs and control.excuses, control.reason)
+    control_state = ControlState(control.runs, control.runs and control.excuses, control.reason)
     pairs = [one for each in suite.cases if each.pairs for one in each.pairs]
     if not control.runs or not pairs:
-        return standing
+        return control_state
     alone = [one.base for one in pairs if one.head.outcome != "ungraded"]
     if len(alone) >= TRIES and all(one.base.outcome == "ungraded" for one in pairs):
         said = (alone[0].message or "").partition("\n")[0]
-        return Standing(False, False, f"the base commit gave no answer ({said})")
-    if not standing.excuses:
-        return standing
-    if reason := _worse_all_round(pairs):
-        return Standing(True, False, reason)
+        return ControlState(False, False, f"the base commit gave no answer ({said})")
+    if not control_state.excuses:
+        return control_state
+    if reason := _why_base_seems_broken(pairs):
+        return ControlState(True, False, reason)
     others = [other for other in suites if other.suite.control.runs]
-    standing.witnesses = _witnesses([suite]) or _witnesses(others)
+    control_state.steady_cases = _steady_cases([suite]) or _steady_cases(others)
     passed, doubted = False, None
-    for each in standing.witnesses:
+    for each in control_state.steady_cases:
         if any(one.base.outcome == "pass" for one in each.pairs):
             passed = True
         elif len(each.pairs) < _WITNESS_PAIRS:
             times = min(len(each.pairs) + 1, _WITNESS_PAIRS - len(each.pairs))
-            standing.wanted.append((each, "tape" if each.replayed else "pair", times))
+            control_state.wanted.append((each, "tape" if each.replayed else "pair", times))
         else:
             here = Counter([one.head.outcome for one in each.pairs])
             if here["pass"] >= len(each.pairs) - 1:
                 return _broken_on(each)
             if here["fail"] < len(each.pairs) - 1:
                 doubted = each
-    return _broken_on(doubted) if doubted and not passed and not standing.wanted else standing
+    return (
+        _broken_on(doubted)
+        if doubted and not passed and not control_state.wanted
+        else control_state
+    )
 
 
-def _worse_all_round(pairs: Sequence[Pair]) -> str | None:
+def _why_base_seems_broken(pairs: Sequence[Pair]) -> str | None:
     """Signs of a broken base that no single case gives."""
-    seen = score_by(pairs)
+    seen = count_pairs_by(pairs)
     if seen.head_only >= _WITNESS_PAIRS and not seen.base_passes:
         return "the base commit passes nothing that passes here"
     errors = sum([raised(one.base) for one in pairs])
-    if errors >= max(PATIENCE, (seen.neither + seen.head_only) / 2) and not any(
+    if errors >= max(BASE_FAILURES, (seen.neither + seen.head_only) / 2) and not any(
         raised(one.head) for one in pairs
     ):
         return "the base commit raises errors that the pull request does not"
     return None
 
 
-def _broken_on(each: AlignedCase) -> Standing:
+def _broken_on(each: AlignedCase) -> ControlState:
     reason = (
         f"the base commit does not pass `{each.case.id}`, which passes here and in the baseline"
     )
-    return Standing(True, False, reason)
+    return ControlState(True, False, reason)
 
 
-def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
+def _steady_cases(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
     """The steadiest, from across the suite, since a missing file may break only some cases."""
     passing = [
         each
@@ -178,12 +184,12 @@ def _witnesses(suites: Sequence[AlignedSuite]) -> list[AlignedCase]:
         if each.base.passes and not each.stopped and each.case.trials[0].outcome == "pass"
         if not each.edited
     ]
-    best = sorted([each.base.passes / each.base.trials for each in passing])[-_WITNESSES:]
+    best = sorted([each.base.passes / each.base.trials for each in passing])[-_STEADY_CASES:]
     steadiest = [each for each in passing if each.base.passes / each.base.trials >= best[0]]
-    if len(steadiest) <= _WITNESSES:
+    if len(steadiest) <= _STEADY_CASES:
         return steadiest
     last = len(steadiest) - 1
-    return [steadiest[step * last // (_WITNESSES - 1)] for step in range(_WITNESSES)]
+    return [steadiest[step * last // (_STEADY_CASES - 1)] for step in range(_STEADY_CASES)]
 
 
 def _way_of_failing(trial: Trial, each: AlignedCase) -> tuple[frozenset[str], str]:
@@ -196,7 +202,7 @@ def _way_of_failing(trial: Trial, each: AlignedCase) -> tuple[frozenset[str], st
     return frozenset(known), re.sub(r"[^\s'\"]*/|0x[0-9a-f]+|(?<!\d)(?![45]\d\d\b)\d+", "", ends)
 
 
-def fails_alike(each: AlignedCase, standing: Standing) -> bool:
+def fails_alike(each: AlignedCase, control_state: ControlState) -> bool:
     """Whether the base fails a case in the same way as the pull request.
 
     Two wrong answers need not be equal where a model wrote them. But an agent may also answer
@@ -212,7 +218,7 @@ def fails_alike(each: AlignedCase, standing: Standing) -> bool:
     said, said_here = ({as_text(trial.run.output) for trial in side} for side in (base, here))
     if said & said_here or changed_models([each])[1]:
         return True
-    return bool(standing.witnesses) and (len(said) > 1 or bool(base[0].run.model_calls))
+    return bool(control_state.steady_cases) and (len(said) > 1 or bool(base[0].run.model_calls))
 
 
 def changed_models(cases: Iterable[AlignedCase]) -> tuple[Sequence[str], Sequence[str]]:

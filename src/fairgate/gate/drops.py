@@ -9,7 +9,7 @@ from typing import Literal
 
 from fairgate.gate.aligning import AlignedCase, outcomes_of
 from fairgate.gate.budget import ROUNDS, RunBudget, most_pairs
-from fairgate.gate.control import Score, live_pairs, score_by, total
+from fairgate.gate.control import PairCounts, count_pairs_by, live_pairs, total
 from fairgate.gate.measures import tabulate
 from fairgate.gate.statistics import Table, drop_chance, rate_change, tally, winnings
 
@@ -20,11 +20,11 @@ NEGLIGIBLE_DROP = 0.02
 # false alarms.
 DROPPED = {0.95: 0.3, 0.85: 0.3, 0.75: 0.25, 0.65: 0.15}
 BATCH = 10
-REPEAT = 0.6
+REPEAT_WORTH = 0.6
 """What a second pair of one case in a batch is worth, beside the first."""
-TRUST = 16
+PRIOR_RUNS = 16
 """How many of a case's own runs it takes to outweigh the suite's fall."""
-STEADY = 0.6
+STEADY_DISCOUNT = 0.6
 """How much less of its passes a steady case is expected to lose than one that seldom passes."""
 FUTILE_Z, FUTILE_SHARE = 2.3, 0.6
 """Pairs stop when the base's lead is this many deviations short of this share of what was due."""
@@ -126,8 +126,8 @@ def can_show_drop(cases: Sequence[AlignedCase], first: int, risk: float) -> bool
     return drop_chance(Counter([Table(*each.base, 0, depth) for each in cases])) <= level
 
 
-def pair_score(cases: Sequence[AlignedCase]) -> Score:
-    return score_by([one for each in cases if each.pairs for one in live_pairs(each)])
+def count_live_pairs(cases: Sequence[AlignedCase]) -> PairCounts:
+    return count_pairs_by([one for each in cases if each.pairs for one in live_pairs(each)])
 
 
 def look_at_pairs(
@@ -135,8 +135,8 @@ def look_at_pairs(
 ) -> DropState:
     """Whether the pull request is worse than the base. While that is `suspected`, ask for pairs
     of the cases that are likeliest to tell."""
-    scores = [score_by(live_pairs(each)) if each.pairs else _NO_PAIRS for each in cases]
-    seen = total(scores)
+    all_counts = [count_pairs_by(live_pairs(each)) if each.pairs else _NO_PAIRS for each in cases]
+    seen = total(all_counts)
     if (won := winnings(seen.base_only, seen.head_only, DROPPED)) * risk >= 1:
         return "dropped"
     # The second half of the pairs is only for a bet that is ahead.
@@ -146,16 +146,16 @@ def look_at_pairs(
     scale = (
         max(fall(cases, depth), 0.01)
         * len(cases)
-        / sum([rate * (1 - STEADY * rate) for rate in before])
+        / sum([rate * (1 - STEADY_DISCOUNT * rate) for rate in before])
     )
     due, worths = 0.0, []
-    for index, (each, own) in enumerate(zip(cases, scores, strict=True)):
+    for index, (each, own) in enumerate(zip(cases, all_counts, strict=True)):
         base, here, pairs = _base_rate(each, own), tally(each.shared), own.pairs
-        loss = min(scale * (1 - STEADY * base), 1) * base
+        loss = min(scale * (1 - STEADY_DISCOUNT * base), 1) * base
         due += pairs * loss
         if not each.stopped and own.ungraded <= pairs:
-            head = (here.passes + own.head_passes + TRUST * (base - loss)) / (
-                here.trials + pairs + TRUST
+            head = (here.passes + own.head_passes + PRIOR_RUNS * (base - loss)) / (
+                here.trials + pairs + PRIOR_RUNS
             )
             # About twice what a pair is expected to add to the logarithm of the winnings.
             worths.append((max(base - head, 0.001) ** 2 / (base + head - 2 * base * head), -index))
@@ -169,17 +169,19 @@ def look_at_pairs(
     size = BATCH + seen.pairs // 4
     best = nlargest(size, worths)
     repeats = [
-        (worth * REPEAT**times, i) for worth, i in best for times in range(size // len(best) + 3)
+        (worth * REPEAT_WORTH**times, i)
+        for worth, i in best
+        for times in range(size // len(best) + 3)
     ]
     chosen = Counter([-i for _, i in nlargest(size, repeats)])
     asked = [budget.ask(cases[i], "pair", times) for i, times in chosen.items()]
     return "suspected" if any(asked) else "max_runs"
 
 
-_NO_PAIRS = Score()
+_NO_PAIRS = PairCounts()
 
 
-def _base_rate(each: AlignedCase, own: Score) -> float:
+def _base_rate(each: AlignedCase, own: PairCounts) -> float:
     return (each.base.passes + own.base_passes + 0.3) / (each.base.trials + own.pairs + 0.6)
 
 
@@ -187,6 +189,6 @@ def base_fell_too(cases: Sequence[AlignedCase]) -> bool:
     """Whether the base now does worse than its baseline, beyond noise."""
     tables: Counter[Table] = Counter()
     for each in cases:
-        if each.pairs and not each.edited and (own := score_by(live_pairs(each))).pairs:
+        if each.pairs and not each.edited and (own := count_pairs_by(live_pairs(each))).pairs:
             tables[Table(*each.base, own.base_passes, own.pairs)] += 1
     return drop_chance(tables) <= 0.01

@@ -12,7 +12,7 @@ from fairgate.gate.aligning import (
     failed_assertions,
     outcome_of,
 )
-from fairgate.gate.control import Score, changed_models, total
+from fairgate.gate.control import PairCounts, changed_models, total
 from fairgate.gate.faulted import Faulted, own_fault
 from fairgate.gate.measures import case_score
 from fairgate.gate.policies import Decision
@@ -169,25 +169,25 @@ def _why_ungraded(
     return (trial.cause, trial.message) if trial else (None, None)
 
 
-def _side_by_side(result: Settled, score: Score, cases: Sequence[AlignedCase]) -> SideBySide:
+def _side_by_side(result: Settled, seen: PairCounts, cases: Sequence[AlignedCase]) -> SideBySide:
     before, now = changed_models(cases) if result == "environment" else ((), ())
-    counts = score.pairs, score.base_passes, score.head_passes
+    counts = seen.pairs, seen.base_passes, seen.head_passes
     return SideBySide(result, *counts, models_before=before, models_now=now)
 
 
 def _case_evidence(suspects: Sequence[Suspect]) -> SideBySide | None:
     for one in suspects:
-        if one.score and (one.score.pairs or one.state == "environment"):
+        if one.counts and (one.counts.pairs or one.state == "environment"):
             result: Settled = "unsettled"
             if one.state == "environment":
                 result = "environment"
-            elif one.state == "broken" and one.score.base_only > one.score.neither / 4:
+            elif one.state == "broken" and one.counts.base_only > one.counts.neither / 4:
                 result = "blamed"
-            elif one.score.neither and not one.score.head_passes and one.state != "open":
+            elif one.counts.neither and not one.counts.head_passes and one.state != "open":
                 result = "both_fail"
             elif one.state == "clear":
                 result = "cleared"
-            evidence = _side_by_side(result, one.score, [one.case])
+            evidence = _side_by_side(result, one.counts, [one.case])
             return replace(
                 evidence, assertions=_names(one.case, one.fingerprints or ()), on_tape=one.on_tape
             )
@@ -195,32 +195,32 @@ def _case_evidence(suspects: Sequence[Suspect]) -> SideBySide | None:
 
 
 def drop_evidence(decision: Decision) -> SideBySide | None:
-    if not decision.score or not decision.score.pairs:
+    if not decision.counts or not decision.counts.pairs:
         return None
     results: dict[str, Settled] = {
         "dropped": "blamed",
         "environment": "environment",
         "cleared": "cleared",
     }
-    return _side_by_side(results.get(decision.drop, "unsettled"), decision.score, decision.sample)
+    return _side_by_side(results.get(decision.drop, "unsettled"), decision.counts, decision.sample)
 
 
 def _fault_evidence(faulted: Sequence[Faulted]) -> dict[tuple[int, int], SideBySide]:
-    scores = {
-        group: total(each.score for each in faulted if each.group == group)
+    by_group = {
+        group: total(each.counts for each in faulted if each.group == group)
         for group in {each.group for each in faulted}
     }
     found = {}
     for each in faulted:
-        score = scores[each.group] if each.holds else each.score
+        seen = by_group[each.group] if each.holds else each.counts
         result: Settled = "unsettled"
         if each.blamed:
             result = "blamed"
-        elif score.pairs > score.base_only:
-            result = "cleared" if score.head_passes else "both_fail"
-        if score.pairs:
+        elif seen.pairs > seen.base_only:
+            result = "cleared" if seen.head_passes else "both_fail"
+        if seen.pairs:
             names = _names(each.case, [each.fingerprint]) or [COMPLETED]
-            evidence = _side_by_side(result, score, ())
+            evidence = _side_by_side(result, seen, ())
             found[each.case.position] = replace(evidence, assertions=names, fault=each.fault)
     return found
 

@@ -11,7 +11,7 @@ from fairgate.gate.aligning import (
     raised,
 )
 from fairgate.gate.budget import RunBudget
-from fairgate.gate.control import Score, score, total
+from fairgate.gate.control import PairCounts, count_pairs, total
 from fairgate.model.errors import Fault
 from fairgate.model.results import COMPLETED, Outcome, Trial
 
@@ -42,7 +42,7 @@ class Faulted:
     case: AlignedCase
     fault: Fault
     fingerprint: str
-    score: Score
+    counts: PairCounts
     """A pass is a run without such a fault."""
     blamed: bool = False
 
@@ -66,7 +66,7 @@ class Faulted:
         later = each.pairs[max(first - len(each.trials) + 1, 0) :]
         # A replay says nothing of a hang or a crash, but does show that a side starts.
         counted = [one for one in later if not on_tape(one) or not each.case.trials[0].run.ran]
-        return cls(each, fault, fingerprint, score(counted, works))
+        return cls(each, fault, fingerprint, count_pairs(counted, works))
 
     @property
     def group(self) -> tuple[int, str]:
@@ -75,8 +75,8 @@ class Faulted:
     @property
     def holds(self) -> bool:
         """Whether its own pairs still point at the pull request."""
-        others = self.score.pairs - self.score.base_only
-        return 2 * others <= self.score.base_only and not self.score.is_outage
+        others = self.counts.pairs - self.counts.base_only
+        return 2 * others <= self.counts.base_only and not self.counts.is_outage
 
 
 def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget) -> None:
@@ -87,32 +87,32 @@ def settle_faults(faulted: Sequence[Faulted], risk: float, budget: RunBudget) ->
     groups: dict[tuple[int, str], list[Faulted]] = {}
     for each in faulted:
         groups.setdefault(each.group, []).append(each)
-    leads = {key: _leads(group) for key, group in groups.items()}
-    needed = total(each.score for group in leads.values() for each in group).pairs_to_blame(risk)
+    events = {key: _one_per_event(group) for key, group in groups.items()}
+    needed = total(each.counts for group in events.values() for each in group).pairs_to_blame(risk)
     queues = []
-    for key, group in leads.items():
-        seen, open_ = total(each.score for each in group), [each for each in group if each.holds]
+    for key, group in events.items():
+        seen, open_ = total(each.counts for each in group), [each for each in group if each.holds]
         if not needed and seen.base_only and open_:
             for each in groups[key]:
-                each.blamed = each.holds and (each.score.base_only > 0 or _answered_before(each))
+                each.blamed = each.holds and (each.counts.base_only > 0 or _answered_before(each))
         elif open_ and not seen.is_outage and (seen.base_only or seen.neither < _FAULTS_TRIED):
             queues.append((seen, open_))
     for seen, open_ in queues:
         # One pair comes first, since most faults are on both sides or on neither.
         times = -(-needed // len(queues)) if seen.base_only else min(seen.pairs + 1, len(open_))
-        open_.sort(key=lambda each: (not _answered_before(each), each.score.pairs))
+        open_.sort(key=lambda each: (not _answered_before(each), each.counts.pairs))
         for index, count in Counter(step % len(open_) for step in range(max(times, 1))).items():
             budget.ask(open_[index].case, "pair", count)
 
 
-def _leads(group: Sequence[Faulted]) -> list[Faulted]:
+def _one_per_event(group: Sequence[Faulted]) -> list[Faulted]:
     """One case for each separate event: a failed start is one, and so is a session."""
-    leads: dict[object, Faulted] = {}
+    events: dict[object, Faulted] = {}
     for each in sorted(group, key=lambda each: each.case.case.session is not None):
         case = each.case.case
         started = case.trials[0].run.ran
-        leads.setdefault(started and (case.session or each.case.position), each)
-    return list(leads.values())
+        events.setdefault(started and (case.session or each.case.position), each)
+    return list(events.values())
 
 
 def _answered_before(each: Faulted) -> bool:

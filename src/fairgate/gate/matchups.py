@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fairgate.gate.aligning import SAME_OR_EDITED_CASE, named_cases, pair, required_here
+from fairgate.gate.aligning import SAME_OR_EDITED_CASE, match_up, named_cases, required_here
 from fairgate.gate.statistics import mean
 from fairgate.model.report import CaseResult, Matchup, Report
 
@@ -11,7 +11,9 @@ def compare(a: Report, b: Report) -> list[Matchup]:
     """Two reports, in the order of A's cases, then those that only B has. Scores play no part."""
     left, right = named_cases(a.suites), named_cases(b.suites)
     matchups, matched = [], set()
-    for (suite, case), partner in zip(left, pair(right, left, SAME_OR_EDITED_CASE), strict=True):
+    for (suite, case), partner in zip(
+        left, match_up(right, left, SAME_OR_EDITED_CASE), strict=True
+    ):
         if partner:
             matched.add(id(partner))
             matchups.append(Matchup(suite, case.id, case, partner[1], *_winner(case, partner[1])))

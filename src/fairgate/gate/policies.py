@@ -11,26 +11,26 @@ from typing import Literal
 from fairgate.gate import control, drops
 from fairgate.gate.accepting import accepted_rate, with_accepted
 from fairgate.gate.aligning import AlignedCase, AlignedSuite, outcome_of, outcomes_of
-from fairgate.gate.budget import Request, Risk, RunBudget, keeps_window
-from fairgate.gate.control import Score, Standing
+from fairgate.gate.budget import Risk, RunBudget, RunRequest, keeps_window
+from fairgate.gate.control import ControlState, PairCounts
 from fairgate.gate.drops import DropState
 from fairgate.gate.faulted import Faulted, settle_faults
 from fairgate.gate.measures import tabulate
 from fairgate.gate.requirements import check_requirements
 from fairgate.gate.statistics import Tally, plainly_lower, rate_change, tally, winnings
 from fairgate.gate.suspects import (
-    SCREEN,
+    FAILURES_BEFORE_PAIRS,
     Suspect,
     find_suspects,
-    judge,
-    judge_by_baseline,
-    judge_strictly,
     needs_pairs,
+    settle_by_baseline,
+    settle_strictly,
+    settle_suspect,
 )
 from fairgate.model.evals import Accepted
 from fairgate.model.report import Requirement
 
-FOLLOWED = 10
+MOST_FOLLOWED_UP = 10
 """Once the run fails anyway, suspects are followed up only until this many cases are named."""
 _PART_OF_A_DROP = 0.2
 """The risk in naming a case, where the run is red for a confirmed drop."""
@@ -43,7 +43,7 @@ class Decision:
     """What was decided for one suite."""
 
     suite: AlignedSuite
-    standing: Standing
+    control_state: ControlState
     planned: int | None
     """How many of each case's trials were run whatever happened. Null when all of them were."""
     live: int
@@ -60,7 +60,7 @@ class Decision:
     """How many of each case's trials were run whatever their outcome, and so make a fair sample."""
     pooled: bool = False
     """`drop` comes from several suites taken together."""
-    score: Score | None = None
+    counts: PairCounts | None = None
     """Of the pairs that were run for `drop`."""
     accepted: Accepted | None = None
     """The entry that covers its pass rate."""
@@ -68,7 +68,7 @@ class Decision:
     @property
     def is_red(self) -> bool:
         # A lower pass rate or score may yet turn out to be the base's too.
-        waits = self.standing.excuses and self.drop in ("open", "suspected")
+        waits = self.control_state.excuses and self.drop in ("open", "suspected")
         return (
             self.drop == "dropped"
             or any(each.state == "broken" for each in self.suspects)
@@ -79,21 +79,21 @@ class Decision:
 
 def decide(
     suites: Sequence[AlignedSuite], false_alarm: float, *, recording: bool = False
-) -> tuple[list[Decision], list[Request]]:
+) -> tuple[list[Decision], list[RunRequest]]:
     """A recording's trials are weighed as they are, with no control."""
     decisions = [_begin(suite, suites, recording) for suite in suites]
     varying = [each for each in decisions if each.suite.rules.policy == "regression"]
     compared = [each for each in varying if each.suite.usable and each.suite.cases]
-    any_control = any(each.standing.runs for each in decisions)
+    any_control = any(each.control_state.runs for each in decisions)
     risk = Risk(false_alarm, _live_cases(compared), len(compared), any_control)
     for each in compared:
         each.risk = risk
     for each in decisions:
         _find_suspects(each, risk)
-    pair_risk = risk.per_suspect(_bets(decisions))
-    _judge_suspects(decisions, pair_risk)
+    pair_risk = risk.per_suspect(_count_bets(decisions))
+    _settle_suspects(decisions, pair_risk)
     for each in decisions:
-        _set_aside(each)
+        _leave_out_excused(each)
         each.accepted = accepted_rate(each.suite, each.planned)
         found = check_requirements(each.suite, each.planned)
         each.requirements = [with_accepted(one, each.suite, each.accepted) for one in found]
@@ -109,7 +109,7 @@ def decide(
     _settle_drop(decisions, risk, pair_risk, budget)
     if any(each.drop == "suspected" for each in decisions):
         return decisions, budget.requests
-    _judge_suspects([each for each in decisions if each.drop == "dropped"], _PART_OF_A_DROP)
+    _settle_suspects([each for each in decisions if each.drop == "dropped"], _PART_OF_A_DROP)
     if any(each.is_red for each in decisions):
         _stop_early(decisions)
     _ask_for_suspects(decisions, budget)
@@ -125,11 +125,13 @@ def decide(
 def _begin(suite: AlignedSuite, suites: Sequence[AlignedSuite], recording: bool) -> Decision:
     rules, given = suite.rules, suite.suite.control
     all_planned = rules.policy == "strict" or (recording and not keeps_window(rules, given))
-    standing = (
-        Standing(False, False, given.reason) if recording else control.standing_of(suite, suites)
+    control_state = (
+        ControlState(False, False, given.reason)
+        if recording
+        else control.control_state_of(suite, suites)
     )
     live = sum([1 for each in suite.cases if each.live])
-    return Decision(suite, standing, None if all_planned else rules.trials, live)
+    return Decision(suite, control_state, None if all_planned else rules.trials, live)
 
 
 def _live_cases(decisions: Iterable[Decision]) -> int:
@@ -137,41 +139,43 @@ def _live_cases(decisions: Iterable[Decision]) -> int:
 
 
 def _find_suspects(decision: Decision, risk: Risk) -> None:
-    suite, standing = decision.suite, decision.standing
+    suite, control_state = decision.suite, decision.control_state
     strict = suite.rules.policy == "strict"
     for each in suite.cases:
         if each.failed:
-            if suspect := judge_strictly(each, strict, standing):
+            if suspect := settle_strictly(each, strict, control_state):
                 decision.suspects.append(suspect)
-            if not strict and (suite.usable or standing.runs):
-                decision.suspects += find_suspects(each, suite, risk, standing.runs)
-        if standing.runs and each.unanswered and (faulted := Faulted.of(each)):
+            if not strict and (suite.usable or control_state.runs):
+                decision.suspects += find_suspects(each, suite, risk, control_state.runs)
+        if control_state.runs and each.unanswered and (faulted := Faulted.of(each)):
             decision.faulted.append(faulted)
 
 
-def _bets(decisions: Sequence[Decision]) -> int:
+def _count_bets(decisions: Sequence[Decision]) -> int:
     """How many questions go to pairs. The pull request's own trials alone decide that."""
     bets = int(any(each.faulted for each in decisions))
     for each in decisions:
-        if each.standing.runs:
+        if each.control_state.runs:
             bets += sum(one.source != "strict" and needs_pairs(one) for one in each.suspects)
     return max(bets + any(map(_edits_may_hide_a_drop, decisions)), 1)
 
 
 def _edits_may_hide_a_drop(decision: Decision) -> bool:
-    blames_only = decision.risk and decision.standing.runs and not decision.standing.excuses
+    blames_only = (
+        decision.risk and decision.control_state.runs and not decision.control_state.excuses
+    )
     return bool(blames_only) and any(each.edited for each in decision.suite.cases)
 
 
-def _judge_suspects(decisions: Sequence[Decision], risk: float) -> None:
+def _settle_suspects(decisions: Sequence[Decision], risk: float) -> None:
     for each in decisions:
         for suspect in each.suspects:
             if suspect.source != "strict" and suspect.state == "open":
-                judge(suspect, each.standing, risk)
+                settle_suspect(suspect, each.control_state, risk)
 
 
-def _set_aside(decision: Decision) -> None:
-    """What the base suffers too is no result of the pull request's."""
+def _leave_out_excused(decision: Decision) -> None:
+    """A failure that the base shares is not counted against the pull request."""
     blocked = {one.case.position for one in decision.suspects if one.state == "broken"}
     changed = {}
     for one in decision.suspects:
@@ -197,10 +201,10 @@ def _stop_early(decisions: Sequence[Decision]) -> None:
     named = {
         one.case.position
         for one in suspects
-        if one.state == "broken" and (one.source != "strict" or (one.score and one.score.pairs))
+        if one.state == "broken" and (one.source != "strict" or (one.counts and one.counts.pairs))
     }
     for one in _likeliest_first(suspects):
-        if len(named) < FOLLOWED:
+        if len(named) < MOST_FOLLOWED_UP:
             named.add(one.case.position)
         else:
             one.settle("broken" if one.source == "strict" else "already_failed")
@@ -216,15 +220,17 @@ def _ask_for_suspects(decisions: Sequence[Decision], budget: RunBudget) -> None:
     waiting = _likeliest_first(suspects)
     for each in decisions:
         # With no room for pairs the baseline decides, unless those so far show it to be stale.
-        scores = [one.score for one in each.suspects if one.score]
-        stale = each.standing.excuses and any(score.neither > score.base_only for score in scores)
+        all_counts = [one.counts for one in each.suspects if one.counts]
+        stale = each.control_state.excuses and any(
+            counts.neither > counts.base_only for counts in all_counts
+        )
         for one in () if stale else each.suspects:
             if (
                 one.wanted
                 and one.wanted[0] == "pair"
                 and not budget.affords(one.case, "pair", one.wanted[2])
             ):
-                judge_by_baseline(one)
+                settle_by_baseline(one)
     # Re-runs clear most suspects, so the base is not checked out until they are done.
     again = [one for one in waiting if one.wanted and one.wanted[0] == "trial"]
     for one in again:
@@ -232,7 +238,7 @@ def _ask_for_suspects(decisions: Sequence[Decision], budget: RunBudget) -> None:
     if any(one.state == "open" for one in again):
         return
     # A few at a time, since one that is confirmed settles the run, and more as they fail to be.
-    places = FOLLOWED + sum(one.state != "open" for one in suspects)
+    places = MOST_FOLLOWED_UP + sum(one.state != "open" for one in suspects)
     for one in [one for one in waiting if one.state == "open"][:places]:
         _ask(one, decisions, budget)
     if not budget.requests and any(one.state == "open" for one in waiting):
@@ -248,24 +254,24 @@ def _ask_for_fixes(decisions: Sequence[Decision], budget: RunBudget) -> None:
         for case in each.suite.cases
         if case.shared[:1] == ("pass",) and case.base.never_passed and not case.edited
     ]
-    for case in candidates[: 2 * FOLLOWED]:
-        here, best = tally(case.shared), Tally(SCREEN, SCREEN)
+    for case in candidates[: 2 * MOST_FOLLOWED_UP]:
+        here, best = tally(case.shared), Tally(FAILURES_BEFORE_PAIRS, FAILURES_BEFORE_PAIRS)
         unshown = plainly_lower(case.base, best) and not plainly_lower(case.base, here)
         if unshown and here.passes == len(case.shared) and not case.stopped:
-            budget.ask(case, "trial", min(here.passes, SCREEN - here.passes))
+            budget.ask(case, "trial", min(here.passes, FAILURES_BEFORE_PAIRS - here.passes))
 
 
 def _ask(suspect: Suspect, decisions: Sequence[Decision], budget: RunBudget) -> None:
     if suspect.wanted:
         asked = budget.ask(suspect.case, *suspect.wanted)
     else:
-        asked = _ask_for_witnesses([decisions[suspect.case.position[0]]], budget)
+        asked = _ask_for_steady_cases([decisions[suspect.case.position[0]]], budget)
     if not asked:
         suspect.settle("broken" if suspect.source == "strict" else "max_runs")
 
 
-def _ask_for_witnesses(decisions: Sequence[Decision], budget: RunBudget) -> bool:
-    asked = [budget.ask(*wanted) for each in decisions for wanted in each.standing.wanted]
+def _ask_for_steady_cases(decisions: Sequence[Decision], budget: RunBudget) -> bool:
+    asked = [budget.ask(*wanted) for each in decisions for wanted in each.control_state.wanted]
     return any(asked)
 
 
@@ -276,9 +282,9 @@ def _settle_drop(
     if not (suspected := [each for each in decisions if each.drop == "suspected"]):
         return
     level = pair_risk
-    if all(each.standing.excuses for each in suspected):
+    if all(each.control_state.excuses for each in suspected):
         level = risk.for_drop(
-            _live_cases(each for each in decisions if each.risk and each.standing.excuses)
+            _live_cases(each for each in decisions if each.risk and each.control_state.excuses)
         )
     broken = {
         one.case.position for each in suspected for one in each.suspects if one.state == "broken"
@@ -286,22 +292,22 @@ def _settle_drop(
     for each in suspected:
         if len(broken) == 1:  # A single broken case is no drop of its suite.
             each.sample = [case for case in each.sample if case.position not in broken]
-        each.score = drops.pair_score(each.sample)
+        each.counts = drops.count_live_pairs(each.sample)
     cases = [case for each in suspected for case in each.sample]
     depth, red = max(each.depth for each in suspected), any(each.is_red for each in decisions)
     state = drops.look_at_pairs(cases, depth, level, None if red else budget)
-    excusing = [each for each in suspected if each.standing.excuses]
-    if state == "cleared" and not red and _ask_for_witnesses(excusing, budget):
+    excusing = [each for each in suspected if each.control_state.excuses]
+    if state == "cleared" and not red and _ask_for_steady_cases(excusing, budget):
         state = "suspected"
     for each in suspected:
         each.drop = state
     if state == "dropped":
-        won = [winnings(*(each.score or Score())[:2], drops.DROPPED) for each in suspected]
+        won = [winnings(*(each.counts or PairCounts())[:2], drops.DROPPED) for each in suspected]
         for each, own in zip(suspected, won, strict=True):
             each.drop = "dropped" if own >= min(max(won), _SHARES_THE_DROP) else "cleared"
     elif state == "cleared" and drops.base_fell_too(cases):
         for each in excusing:
-            if not each.standing.wanted:
+            if not each.control_state.wanted:
                 each.drop = "environment"
                 each.requirements = [_in_environment(one, each) for one in each.requirements]
     elif state in ("outage", "max_runs") and not drops.base_fell_too(cases):
@@ -326,17 +332,17 @@ def _in_environment(requirement: Requirement, decision: Decision) -> Requirement
 
 def _look_for_drops(decisions: Sequence[Decision], risk: Risk, recording: bool) -> None:
     """Where a control can excuse, the baseline raises a suspicion. Elsewhere it decides."""
-    deciding = [each for each in decisions if not each.standing.excuses]
+    deciding = [each for each in decisions if not each.control_state.excuses]
     for each in deciding:
         each.sample = drops.independent(each.suite.cases)
     _look(deciding, risk, "record" if recording else "decide")
     suspecting = [
         each
         for each in decisions
-        if each.standing.excuses or (each.drop == "clear" and _edits_may_hide_a_drop(each))
+        if each.control_state.excuses or (each.drop == "clear" and _edits_may_hide_a_drop(each))
     ]
     for each in suspecting:
-        # A case that has since passed every pair met a bad spell. Its pairs still count in the bet.
+        # A case that has since passed every pair is left out. Its pairs still count in the bet.
         recovered = {one.case.position for one in each.suspects if one.recovered}
         cases = drops.for_suspicion(each.suite.cases)
         each.sample = [

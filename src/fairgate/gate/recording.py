@@ -18,7 +18,7 @@ from fairgate.gate.aligning import (
     outcomes_of,
     required_before,
 )
-from fairgate.gate.budget import TRIES, Request, RunBudget, keeps_window, window_size
+from fairgate.gate.budget import TRIES, RunBudget, RunRequest, keeps_window, window_size
 from fairgate.gate.measures import case_score, spending
 from fairgate.gate.statistics import Tally, mean, tally
 from fairgate.model.evals import Rules
@@ -73,7 +73,7 @@ def why_not_recordable(report: Report) -> str | None:
     return None
 
 
-def top_ups(suites: Sequence[AlignedSuite]) -> list[Request]:
+def top_ups(suites: Sequence[AlignedSuite]) -> list[RunRequest]:
     """The trials that a recording still needs, after its first round."""
     budget = RunBudget(suites, limited=False)
     for suite in suites:
@@ -198,7 +198,7 @@ def _in_window(
         }
         before = rows.get(id(old))
         if replayed and not row.required and not (before and {*row.trials} <= {*before.trials}):
-            # The code has changed what this advice says of the same replies.
+            # An advisory assertion ends otherwise on the same replies, so its old trials are stale.
             padding: list[Outcome] = ["ungraded"] * (len(kept) - 1)
             return replace(row, outcomes=to_letters([*padding, row.trials[0]]))
         absent: Outcome = "pass" if row.fingerprint == COMPLETED else "ungraded"

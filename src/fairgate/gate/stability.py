@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from fairgate.gate.aligning import (
     SAME_CASE,
+    match_up,
     named_cases,
-    pair,
     required_before,
 )
 from fairgate.gate.statistics import tally
@@ -27,7 +27,7 @@ def instability(records: Sequence[Record]) -> list[Unstable]:
     histories: list[list[RecordedCase]] = [[] for _ in cases]
     checks: dict[int, set[str]] = {}
     for record in records:
-        for index, partner in enumerate(pair(named_cases(record.suites), cases, SAME_CASE)):
+        for index, partner in enumerate(match_up(named_cases(record.suites), cases, SAME_CASE)):
             if partner and not partner[1].carried_from and tally(partner[1].trials).trials:
                 required = required_before(partner[1])
                 if required is None or checks.setdefault(index, required) == required:

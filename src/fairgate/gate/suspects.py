@@ -13,20 +13,20 @@ from fairgate.gate.aligning import (
     outcome_of,
     outcomes_of,
 )
-from fairgate.gate.budget import TRIES, Kind, Risk
+from fairgate.gate.budget import TRIES, Risk, RunKind
 from fairgate.gate.control import (
-    PATIENCE,
-    Score,
-    Standing,
+    BASE_FAILURES,
+    ControlState,
+    PairCounts,
+    count_pairs_by,
     fails_alike,
     live_pairs,
-    score_by,
     tape_pairs,
 )
 from fairgate.gate.statistics import NO_TRIALS, Outcomes, Tally, streak_needed, tally
 from fairgate.model.results import Trial
 
-SCREEN = 5
+FAILURES_BEFORE_PAIRS = 5
 """Failures in a row that make a reliable case worth checking out the base for."""
 
 State = Literal[
@@ -49,10 +49,10 @@ class Suspect:
     """How many failures would show against the baseline that it broke."""
     source: Literal["live", "tape", "strict"] = "live"
     state: State = "open"
-    wanted: tuple[Kind, int, int] | None = None
+    wanted: tuple[RunKind, int, int] | None = None
     """While it is open: what to run, how often now, and how often in all. Null when it waits for
     the base to be shown to work."""
-    score: Score | None = None
+    counts: PairCounts | None = None
     on_tape: bool = False
     live_decides: bool = False
     """The base failed on the tape too, so the replayed trial is set aside."""
@@ -61,11 +61,11 @@ class Suspect:
     def priority(self) -> tuple[int, float]:
         """The better a case did on the base, the more its failures say."""
         base = self.base if self.base.trials else self.case.before
-        return self.score.base_only if self.score else 0, base.passes / (base.trials + 1)
+        return self.counts.base_only if self.counts else 0, base.passes / (base.trials + 1)
 
     @property
     def recovered(self) -> bool:
-        seen = self.score
+        seen = self.counts
         return bool(
             seen and not self.on_tape and self.base.reliable and seen.head_passes == seen.pairs > 0
         )
@@ -73,7 +73,7 @@ class Suspect:
     def settle(self, state: State) -> None:
         self.state, self.wanted = state, None
 
-    def ask(self, kind: Kind, now: int, in_all: int = 0) -> None:
+    def ask(self, kind: RunKind, now: int, in_all: int = 0) -> None:
         self.state, self.wanted = "open", (kind, now, in_all)
 
 
@@ -88,26 +88,28 @@ def strict_failures(trials: Sequence[Trial], everything: bool) -> set[str]:
     }
 
 
-def judge_strictly(each: AlignedCase, everything: bool, standing: Standing) -> Suspect | None:
+def settle_strictly(
+    each: AlignedCase, everything: bool, control_state: ControlState
+) -> Suspect | None:
     """A failure blocks, unless the base fails what its baseline passed, three times in three."""
     if not (failed := strict_failures(each.trials, everything)):
         return None
     suspect = Suspect(each, failed, each.base, source="strict", state="broken")
-    if not standing.runs:
+    if not control_state.runs:
         return suspect
     if each.replay == "worse" and strict_failures(each.trials[:1], everything):
         taped, _ = tape_pairs(each)
-        suspect.score, suspect.on_tape = score_by(taped, failed), True
+        suspect.counts, suspect.on_tape = count_pairs_by(taped, failed), True
         if not each.pairs:
             suspect.ask("tape", 1)
             return suspect
         if (
-            not suspect.score.neither
-            or suspect.score.base_passes
-            or not _may_excuse(each, standing)
+            not suspect.counts.neither
+            or suspect.counts.base_passes
+            or not _may_excuse(each, control_state)
         ):
             return suspect
-        if standing.wanted:
+        if control_state.wanted:
             suspect.settle("open")
             return suspect
         suspect.live_decides = True
@@ -119,8 +121,8 @@ def judge_strictly(each: AlignedCase, everything: bool, standing: Standing) -> S
             return suspect
         suspect.fingerprints, suspect.state = failed, "broken"
     pairs = live_pairs(each)
-    suspect.score, suspect.on_tape = score_by(pairs, failed), False
-    if not standing.excuses or not all(
+    suspect.counts, suspect.on_tape = count_pairs_by(pairs, failed), False
+    if not control_state.excuses or not all(
         assertion_before(each.recorded, one).always_passed for one in failed
     ):
         return suspect
@@ -128,15 +130,15 @@ def judge_strictly(each: AlignedCase, everything: bool, standing: Standing) -> S
     if any(not failed <= failed_assertions(trial) for trial in graded):
         return suspect
     if len(graded) >= TRIES:
-        if _may_excuse(each, standing):
-            suspect.settle("open" if standing.wanted else "environment")
+        if _may_excuse(each, control_state):
+            suspect.settle("open" if control_state.wanted else "environment")
     elif len(pairs) - len(graded) < TRIES:
         suspect.ask("pair", TRIES - len(graded) if graded else 1)
     return suspect
 
 
-def _may_excuse(each: AlignedCase, standing: Standing) -> bool:
-    return standing.excuses and fails_alike(each, standing)
+def _may_excuse(each: AlignedCase, control_state: ControlState) -> bool:
+    return control_state.excuses and fails_alike(each, control_state)
 
 
 def find_suspects(
@@ -180,45 +182,54 @@ def needs_pairs(suspect: Suspect) -> bool:
     if suspect.source == "tape":
         return True
     reliable = suspect.base.reliable or suspect.case.before.reliable
-    enough = min(suspect.streak or SCREEN, SCREEN) if reliable else TRIES
+    enough = (
+        min(suspect.streak or FAILURES_BEFORE_PAIRS, FAILURES_BEFORE_PAIRS) if reliable else TRIES
+    )
     return suspect.here.count("fail") >= enough
 
 
-def judge(suspect: Suspect, standing: Standing, risk: float) -> None:
+def settle_suspect(suspect: Suspect, control_state: ControlState, risk: float) -> None:
     """Under `regression`: the base settles a suspect if it can, and otherwise the baseline."""
     each = suspect.case
     if suspect.source == "tape":
-        return _judge_on_tape(suspect, standing, risk)
-    if not standing.runs:
-        return judge_by_baseline(suspect)
+        return _settle_on_tape(suspect, control_state, risk)
+    if not control_state.runs:
+        return settle_by_baseline(suspect)
     if not needs_pairs(suspect):
-        return _run_again(suspect, 1 if len(suspect.here) < TRIES else SCREEN - len(suspect.here))
-    suspect.score = seen = score_by(live_pairs(each), suspect.fingerprints)
+        return _run_again(
+            suspect, 1 if len(suspect.here) < TRIES else FAILURES_BEFORE_PAIRS - len(suspect.here)
+        )
+    suspect.counts = seen = count_pairs_by(live_pairs(each), suspect.fingerprints)
     # Few pairs will do where the base's failures excuse nothing.
     passed_before = suspect.base.reliable or each.before.reliable
-    decided_anyway = not standing.excuses and suspect.streak
-    patience = PATIENCE if passed_before and not decided_anyway else TRIES
-    base_fails = seen.neither >= patience + 3 * seen.base_only
+    decided_anyway = not control_state.excuses and suspect.streak
+    enough = BASE_FAILURES if passed_before and not decided_anyway else TRIES
+    base_fails = seen.neither >= enough + 3 * seen.base_only
     if not (needed := seen.pairs_to_blame(risk)):
         suspect.settle("broken")
     elif seen.head_passes and (4 * seen.head_passes > seen.base_only or base_fails):
         suspect.settle("clear")
-    elif base_fails and suspect.base.trials and _may_excuse(each, standing):
-        suspect.settle("open" if standing.wanted else "environment")
+    elif base_fails and suspect.base.trials and _may_excuse(each, control_state):
+        suspect.settle("open" if control_state.wanted else "environment")
     elif base_fails or seen.is_outage or each.stopped:
-        judge_by_baseline(suspect)
+        settle_by_baseline(suspect)
     else:
         suspect.ask("pair", min(needed, max(TRIES, seen.base_only)), needed)
     return None
 
 
-def _judge_on_tape(suspect: Suspect, standing: Standing, risk: float) -> None:
+def _settle_on_tape(suspect: Suspect, control_state: ControlState, risk: float) -> None:
     """The same replies on both sides. Any doubt sends the case live."""
     taped, all_whole = tape_pairs(suspect.case)
-    suspect.score, suspect.on_tape = (seen := score_by(taped, suspect.fingerprints)), True
+    suspect.counts, suspect.on_tape = (seen := count_pairs_by(taped, suspect.fingerprints)), True
     if not (needed := seen.pairs_to_blame(risk)):
         suspect.settle("broken")
-    elif standing.runs and all_whole and seen.base_only == len(taped) and not suspect.case.stopped:
+    elif (
+        control_state.runs
+        and all_whole
+        and seen.base_only == len(taped)
+        and not suspect.case.stopped
+    ):
         suspect.ask("tape", needed if taped else 1)
     elif outcome_of(outcomes_of(suspect.case.live)) != "ungraded":
         suspect.settle("clear")
@@ -227,7 +238,7 @@ def _judge_on_tape(suspect: Suspect, standing: Standing, risk: float) -> None:
         _run_again(suspect, 1)
 
 
-def judge_by_baseline(suspect: Suspect) -> None:
+def settle_by_baseline(suspect: Suspect) -> None:
     failures = suspect.here.count("fail")
     if not suspect.streak and suspect.base.trials > suspect.base.passes:
         suspect.settle("clear")

@@ -9,7 +9,7 @@ from fairgate.gate.accepting import entry_states, in_force
 from fairgate.gate.aligning import (
     align,
 )
-from fairgate.gate.budget import Request, Risk
+from fairgate.gate.budget import Risk, RunRequest
 from fairgate.gate.drops import can_show_drop
 from fairgate.gate.explaining import case_results, drop_evidence
 from fairgate.gate.measures import measured, tabulate, total_counts
@@ -43,7 +43,7 @@ def next_trials(
     job: Literal["run", "record"] = "run",
     accepted: Sequence[Accepted] = (),
     today: date | None = None,
-) -> list[Request]:
+) -> list[RunRequest]:
     """What to run now. Empty once the verdict is settled, or a recording has its trials."""
     varies = any(suite.rules.policy == "regression" for suite in suites)
     if job == "record":
@@ -95,7 +95,7 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> SuiteResult:
-    suite, standing = decision.suite, decision.standing
+    suite, control_state = decision.suite, decision.control_state
     known = [each.base for each in suite.cases if each.base.trials]
     aligned, cases = case_results(decision, has_baseline, recording)
     depth = decision.planned and (decision.depth if decision.risk else decision.planned)
@@ -104,7 +104,9 @@ def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> Su
     lower = not blocked and _lower_unconfirmed(decision, result, depth)
     requirements, caveats = decision.requirements, list[str]()
     if decision.risk and (known or decision.sample):
-        caveats = [] if standing.excuses or not known else _caveats(decision, decision.risk, known)
+        caveats = (
+            [] if control_state.excuses or not known else _caveats(decision, decision.risk, known)
+        )
         requirements = requirements + _no_drop(decision, caveats, blocked, lower)
     unsettled = not cases or any(case.outcome == "ungraded" or case.unsettled for case in cases)
     if not recording and any(one.state == "already_failed" for one in decision.suspects):
@@ -124,7 +126,7 @@ def _suite_result(decision: Decision, has_baseline: bool, recording: bool) -> Su
         side_by_side=drop_evidence(decision),
         control=suite.suite.control
         if recording
-        else Control(standing.runs, standing.excuses, standing.reason),
+        else Control(control_state.runs, control_state.excuses, control_state.reason),
     )
 
 
@@ -150,7 +152,7 @@ _DROP_FEEDBACK = {
     "max_runs": _MAY_HAVE_FALLEN + "`max_runs` leaves too few runs to tell",
     "already_failed": "a possible drop was not followed up, since the check fails anyway",
 }
-_BLIND = "The baseline has too few trials or cases to show any regression."
+_TOO_THIN = "The baseline has too few trials or cases to show any regression."
 
 
 def _no_drop(
@@ -168,7 +170,7 @@ def _no_drop(
     if drop not in ("clear", "cleared"):
         cause: Cause | None = "environment" if drop == "environment" else None
         return [Requirement("no_drop", "ungraded", feedback, cause=cause)]
-    if _BLIND in caveats and any(
+    if _TOO_THIN in caveats and any(
         one.base.passes and "fail" in one.shared for one in decision.suite.cases
     ):
         return [Requirement("no_drop", "ungraded", "the baseline is too thin to tell")]
@@ -186,10 +188,10 @@ def _caveats(decision: Decision, risk: Risk, known: Sequence[Tally]) -> list[str
         or decision.live < len(decision.suite.cases)
         or can_show_drop(decision.sample, decision.suite.rules.trials, risk.for_look(decision.live))
     )
-    if decision.standing.runs:
+    if decision.control_state.runs:
         unwatched = [each for each in unwatched if not each.reliable]
     if not sees_drop and len(unwatched) == len(known):
-        return [_BLIND]
+        return [_TOO_THIN]
     if thin := sum(each.always_passed for each in unwatched):
         return [
             f"For {thin} of {len(known)} cases, the baseline has too few trials "
