@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from fairgate.model.errors import Fault
 from fairgate.model.results import Trial
 from fairgate.model.run import PARTS, Run, ToolCall
-from fairgate.model.values import as_text
+from fairgate.model.values import as_text, is_plain_message
 from fairgate.redact import Redactor
 
 OUTPUT_CHARACTERS = 100_000
@@ -102,13 +102,12 @@ def keep_call(call: ToolCall, redactor: Redactor) -> ToolCall:
 
 
 def _keep_message(message: Any, redactor: Redactor) -> Any:
+    if is_plain_message(message):
+        return message | {"content": keep(message["content"], redactor, PART_CHARACTERS)}
     clean = redactor.data(message)
     if not isinstance(clean, dict):
         return _cut(clean, PART_CHARACTERS)
-    for name, part in clean.items():
-        if type(part) is not str or len(part) > PART_CHARACTERS:
-            clean[name] = _cut(part, PART_CHARACTERS)
-    return clean
+    return {name: _cut(part, PART_CHARACTERS) for name, part in clean.items()}
 
 
 def without_details(trial: Trial) -> Trial:

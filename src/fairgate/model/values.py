@@ -59,6 +59,16 @@ def number_spellings(value: Any) -> list[str]:
     return [as_text(item) for item in items if isinstance(item, int | float)]
 
 
+def is_plain_message(item: Any) -> bool:
+    """Whether it is a chat message with a role and a text, and no more."""
+    return (
+        type(item) is dict
+        and len(item) == 2
+        and item.get("role") in ("user", "assistant", "system")
+        and type(item.get("content")) is str
+    )
+
+
 def same(left: Any, right: Any) -> bool:
     """Structural equality: key order is ignored, 250 is 250.0, and true is not 1."""
     if isinstance(left, dict):

@@ -80,16 +80,6 @@ def first(fields: Fields, *names: str) -> Any:
     return None
 
 
-def is_plain_message(item: Any) -> bool:
-    """Whether it is a role and a text, and no more."""
-    return (
-        type(item) is dict
-        and len(item) == 2
-        and item.get("role") in ("user", "assistant", "system")
-        and type(item.get("content")) is str
-    )
-
-
 def objects(items: Any, place: str) -> Iterator[tuple[Fields, str]]:
     """Each object of an optional list, with its place in the record."""
     if not isinstance(items, list | tuple | None):

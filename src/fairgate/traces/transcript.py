@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairgate.model.run import ToolCall, Usage
-from fairgate.model.values import as_text
+from fairgate.model.values import as_text, is_plain_message
 from fairgate.traces.calls import (
     Trace,
     call_id,
@@ -20,7 +20,6 @@ from fairgate.traces.fields import (
     Fields,
     Malformed,
     first,
-    is_plain_message,
     objects,
     plain_name,
     text,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from fairgate.model.run import ToolCall
-from fairgate.model.values import fingerprint
+from fairgate.model.values import fingerprint, is_plain_message
 from fairgate.traces.calls import (
     ARGUMENTS,
     call_id,
@@ -17,7 +17,7 @@ from fairgate.traces.calls import (
     read_call,
     tool_name,
 )
-from fairgate.traces.fields import OPENS_JSON, Fields, decoded, first, is_plain_message, plain_name
+from fairgate.traces.fields import OPENS_JSON, Fields, decoded, first, plain_name
 
 # JSON text inside a value may spell any letter as an escape.
 _CALL_WORDS = (b"tool", b"call", b"function", b"mcp", b"intermediate", b"\\u00")
