@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairgate.llm.models import Model, Provider, ask
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.run import Usage
 from fairgate.model.values import fingerprint
 from fairgate.resources import Resources

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from fairgate.agents.base import TraceBounds
+from fairgate.agents.agent import TraceBounds
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.agents.command import CommandAgent
 from fairgate.agents.harness import Harness, HarnessRun, HarnessUnsupportedError
@@ -26,16 +26,16 @@ from fairgate.assertions.trajectory import Trajectory
 from fairgate.assertions.verify import Verify
 from fairgate.engine.earlier import read_report
 from fairgate.engine.evaluate import Evaluation, run_to_end
+from fairgate.engine.job_tapes import Tapes, as_record, tapes_named
 from fairgate.engine.output import report_pieces, write_file
 from fairgate.engine.reporters import Graded, Reporter, evaluate_with
-from fairgate.engine.tapes import Tapes, as_record, tapes_named
 from fairgate.evals.case import Case, Conversation
 from fairgate.evals.project import Project
 from fairgate.evals.suite import Require, Suite
 from fairgate.gate import compare
 from fairgate.llm.models import Anthropic, OpenAI
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded, UsageError
 from fairgate.model.record import Baseline
 from fairgate.model.report import CaseResult, Report, SuiteResult

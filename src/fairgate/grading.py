@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fairgate.assertions.base import Grade, Grading
-from fairgate.assertions.output import select
+from fairgate.assertions.assertion import Grade, Grading
+from fairgate.assertions.selecting import select
 from fairgate.deadline import Deadline
 from fairgate.evals.prepared import (
     GOAL_REACHED,

@@ -17,7 +17,7 @@ from fairgate.agents.http import HttpAgent
 from fairgate.assertions.limits import ExpectError
 from fairgate.assertions.text import Contains
 from fairgate.evals.case import Case
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.resources import Resources
 
 pytestmark = pytest.mark.usefixtures("short_waits")

@@ -10,7 +10,7 @@ import pytest
 from support.grading import trial_of
 
 from fairgate import FunctionAgent, PythonAgent
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.resources import Resources
 
 FORMS = """

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.grading import calling, outcome, replying, trial_of
 
 from fairgate import CommandAgent, FunctionAgent, ToolsForbidden, TraceBounds
-from fairgate.agents.record import read_reply
+from fairgate.agents.run_record import read_reply
 from fairgate.model.run import Usage
 
 

@@ -12,7 +12,7 @@ from support.evaluating import anthropic_at, ending, openai_at, report_of, trial
 from support.grading import outcome
 from support.servers import HANG, Reply, Server, anthropic_stream, openai_stream
 
-from fairgate.assertions.base import Inherited
+from fairgate.assertions.assertion import Inherited
 from fairgate.assertions.judge import Judge, read_judgment
 from fairgate.assertions.limits import MaxTokens
 from fairgate.assertions.text import Contains

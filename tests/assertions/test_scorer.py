@@ -6,7 +6,7 @@ import pytest
 from support.grading import call, calling, grade, outcome, replying, trial_of
 
 from fairgate import Contains, Scorer, Ungraded
-from fairgate.assertions.base import Inherited
+from fairgate.assertions.assertion import Inherited
 
 
 def returning(answer, **options):

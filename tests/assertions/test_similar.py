@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from support.evaluating import ending, openai_at, trial_of, trials_of
 from support.servers import HANG, Reply, Server, api_error, embeddings, openai_stream
 
-from fairgate.assertions.base import Inherited
+from fairgate.assertions.assertion import Inherited
 from fairgate.assertions.similar import Similar, cosine
 from fairgate.evals.case import Case
 

@@ -4,7 +4,7 @@ import pytest
 from support.grading import grade, outcome
 
 from fairgate import Verify
-from fairgate.assertions.base import Inherited
+from fairgate.assertions.assertion import Inherited
 
 
 def shell(script):

@@ -31,7 +31,7 @@ from fairgate import CommandAgent
 from fairgate.gateway import exchanges, forwarding, server, upstreams
 from fairgate.gateway.recorder import Recorder
 from fairgate.gateway.service import Gateway
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall, Usage
 from fairgate.resources import Resources

@@ -10,7 +10,7 @@ from support.servers import Server, anthropic_stream, api_error, events, openai_
 
 from fairgate.llm.clients import Embedder
 from fairgate.llm.models import ask
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.resources import Resources
 

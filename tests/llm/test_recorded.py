@@ -9,7 +9,7 @@ from support.servers import Pieces, Reply, Server
 
 from fairgate.agents.chat import AnthropicAgent, OpenAIAgent
 from fairgate.llm.models import ask
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.resources import Resources
 
 pytestmark = pytest.mark.usefixtures("short_waits")

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from fairgate import agents, assertions
-from fairgate.assertions.base import Inherited
+from fairgate.assertions.assertion import Inherited
 from fairgate.manifest import json_schema
 from fairgate.manifest.schema import Manifest
 from fairgate.model.errors import UsageError

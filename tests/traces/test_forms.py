@@ -7,7 +7,7 @@ import pytest
 from support.grading import outcome, replying, trial_of
 
 from fairgate import Contains, FunctionAgent, NonEmpty, ToolsForbidden
-from fairgate.agents.record import read_reply
+from fairgate.agents.run_record import read_reply
 from fairgate.model.run import Usage
 from fairgate.traces.transcript import read_turns
 

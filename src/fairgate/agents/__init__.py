@@ -1,6 +1,6 @@
 """Agents run one input."""
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.model.kinds import Kinds
 
 KINDS = Kinds[Agent](

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from fairgate.agents.base import Agent, Slot
-from fairgate.agents.record import bounded, mark_errors
+from fairgate.agents.agent import Agent, Slot
+from fairgate.agents.run_record import bounded, mark_errors
 from fairgate.llm.models import Anthropic, OpenAI, Provider
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Refused, Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text

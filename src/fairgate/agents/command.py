@@ -15,10 +15,10 @@ from typing import Any
 import anyio
 from pydantic import Field
 
-from fairgate.agents.base import Agent, Argv, LoadFailure, Slot
-from fairgate.agents.record import RunReader, is_record, read_reply
+from fairgate.agents.agent import Agent, Argv, LoadFailure, Slot
+from fairgate.agents.run_record import RunReader, is_record, read_reply
 from fairgate.faults.rules import from_exit
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import MISSING, as_text

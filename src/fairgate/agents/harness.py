@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from fairgate.agents.base import Agent, Slot, TraceBounds
+from fairgate.agents.agent import Agent, Slot, TraceBounds
 from fairgate.agents.python import FunctionAgent
-from fairgate.agents.record import mark_errors
-from fairgate.model.case import Context
+from fairgate.agents.run_record import mark_errors
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import as_text

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
-from fairgate.agents.base import Agent, Slot
-from fairgate.agents.record import RunReader, is_record
-from fairgate.model.case import Context
+from fairgate.agents.agent import Agent, Slot
+from fairgate.agents.run_record import RunReader, is_record
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Refused
 from fairgate.model.patterns import Selector, compile_selector
 from fairgate.model.run import Run

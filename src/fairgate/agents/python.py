@@ -10,9 +10,9 @@ from typing import Any, Self
 import anyio
 from pydantic import Field, model_validator
 
-from fairgate.agents.base import Agent, LoadFailure, Slot
-from fairgate.agents.record import RunReader, bounded, mark_errors, read_reply
-from fairgate.model.case import Context
+from fairgate.agents.agent import Agent, LoadFailure, Slot
+from fairgate.agents.run_record import RunReader, bounded, mark_errors, read_reply
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.settings import Function, ImportPath

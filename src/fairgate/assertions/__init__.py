@@ -1,6 +1,6 @@
 """Assertions turn a run into grades."""
 
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.assertion import Assertion
 from fairgate.model.kinds import Kinds
 
 KINDS = Kinds[Assertion](

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from fairgate.assertions.base import BARE, Grade, Grading
-from fairgate.assertions.output import OutputAssertion, worded
+from fairgate.assertions.assertion import BARE, Grade, Grading
 from fairgate.assertions.schemas import Schema, violation
+from fairgate.assertions.selecting import OutputAssertion, worded
 from fairgate.assertions.shapes import Rule, differences, shape_of
 from fairgate.model.values import MISSING, same
 from fairgate.process.searching import Search, searching

@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import anyio
 from pydantic import AfterValidator, Field, model_validator
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
-from fairgate.assertions.output import OutputAssertion, partial_trace
+from fairgate.assertions.assertion import BARE, Grade, Grading, Inherited, Scored
 from fairgate.assertions.schemas import Schema, violation
+from fairgate.assertions.selecting import OutputAssertion, partial_trace
 from fairgate.llm.models import Model, ask_function, warm_up, with_identity
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import Selector, compile_selector

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading
-from fairgate.assertions.output import require_whole_trace
+from fairgate.assertions.assertion import BARE, Assertion, Grade, Grading
+from fairgate.assertions.selecting import require_whole_trace
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run
 from fairgate.model.settings import Duration, PositiveCount, Text

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
+from fairgate.assertions.assertion import BARE, Grade, Grading, Inherited, Scored
 from fairgate.assertions.sources import source_digest
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, ImportPath

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, PlainValidator, TypeAdapter
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Grade, Grading, Inherited, Scored
-from fairgate.assertions.output import OutputAssertion
+from fairgate.assertions.assertion import BARE, Grade, Grading, Inherited, Scored
+from fairgate.assertions.selecting import OutputAssertion
 from fairgate.assertions.sources import source_digest
 from fairgate.llm.models import OpenAI, OpenAIChoice, with_identity
 from fairgate.llm.outage import watching

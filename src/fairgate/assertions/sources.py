@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from fairgate.assertions.base import Assertion, Inherited
+from fairgate.assertions.assertion import Assertion, Inherited
 from fairgate.model.values import fingerprint
 
 _ROOTS = ("", "src/")

@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from fairgate.assertions.base import BARE, Grade, Grading
-from fairgate.assertions.output import OutputAssertion, listed
+from fairgate.assertions.assertion import BARE, Grade, Grading
+from fairgate.assertions.selecting import OutputAssertion, listed
 from fairgate.assertions.substrings import has_number, has_text, lookalike
 from fairgate.model.patterns import Pattern, compile_selector
 from fairgate.model.settings import Text

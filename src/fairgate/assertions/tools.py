@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading
-from fairgate.assertions.output import (
+from fairgate.assertions.assertion import BARE, Assertion, Grade, Grading
+from fairgate.assertions.selecting import (
     found_nothing,
     listed,
     may_miss_calls,

@@ -10,9 +10,9 @@ from typing import Annotated, Any, ClassVar, Literal, NotRequired
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from fairgate.assertions.base import BARE, Grade, Grading
+from fairgate.assertions.assertion import BARE, Grade, Grading
 from fairgate.assertions.matching import best_pairing, unpaired
-from fairgate.assertions.output import may_miss_calls, partial_trace, worded
+from fairgate.assertions.selecting import may_miss_calls, partial_trace, worded
 from fairgate.assertions.shapes import Rule, Shape, Strictness, differences, shape_of
 from fairgate.assertions.tools import (
     Calls,

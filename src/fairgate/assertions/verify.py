@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from fairgate.assertions.base import BARE, Assertion, Grade, Grading, Inherited
+from fairgate.assertions.assertion import BARE, Assertion, Grade, Grading, Inherited
 from fairgate.faults.parsing import crashed
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from fairgate.engine.control import expected_control
+from fairgate.engine.control_runner import expected_control
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project
 from fairgate.gate import planned_runs

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.control.checkout_paths import CheckoutPaths
 from fairgate.control.doubts import Doubts, commands
 from fairgate.control.environment import Environment

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.control import pythons
 from fairgate.control.checkout_paths import CheckoutPaths, links_in, text_of
 from fairgate.control.environment import MACHINE_VARIABLES, NODE_MODULES, Environment

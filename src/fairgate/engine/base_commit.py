@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.engine.workspace import Workspace
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project

@@ -9,10 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fairgate.engine.control import ControlRunner, expected_control, session_of, with_free_port
+from fairgate.engine.control_runner import (
+    ControlRunner,
+    expected_control,
+    session_of,
+    with_free_port,
+)
+from fairgate.engine.job_tapes import ReadTape, Tapes, to_replay
 from fairgate.engine.run_log import RunLog, Saved
 from fairgate.engine.spend_limit import SpendLimit
-from fairgate.engine.tapes import ReadTape, Tapes, to_replay
 from fairgate.evals.project import Project
 from fairgate.gate import RunRequest, conclude, is_unchanged, next_trials
 from fairgate.gate.budget import keeps_window

@@ -10,9 +10,9 @@ from fairgate.engine.base_commit import BaseCommit
 from fairgate.engine.earlier import check_belongs, read_report, read_saved, read_shards
 from fairgate.engine.evaluate import run_to_end
 from fairgate.engine.job import Finished, Job
+from fairgate.engine.job_tapes import Tapes
 from fairgate.engine.open_job import Kind, open_job
 from fairgate.engine.run_log import trials_in
-from fairgate.engine.tapes import Tapes
 from fairgate.engine.workspace import Workspace, repository_root
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import Fault, UsageError

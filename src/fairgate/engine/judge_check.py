@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.assertion import Assertion
 from fairgate.engine.evaluate import Evaluation, run_to_end
 from fairgate.engine.job import Job
 from fairgate.engine.progress import show_progress
@@ -15,7 +15,7 @@ from fairgate.evals.project import Project
 from fairgate.evals.suite import Suite
 from fairgate.manifest import read_labels
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Report
 from fairgate.model.values import MISSING, as_text, shorten

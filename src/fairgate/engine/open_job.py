@@ -9,10 +9,11 @@ from typing import Literal
 
 from fairgate import render
 from fairgate.engine.base_commit import BaseCommit, redact_record, with_agents_of
-from fairgate.engine.control import ControlRunner
+from fairgate.engine.control_runner import ControlRunner
 from fairgate.engine.earlier import read_report
 from fairgate.engine.evaluate import Evaluation, run_to_end
 from fairgate.engine.job import Finished, Job
+from fairgate.engine.job_tapes import Tapes, as_record, tapes_named
 from fairgate.engine.output import (
     COMMENT,
     REPORT,
@@ -23,7 +24,6 @@ from fairgate.engine.output import (
 )
 from fairgate.engine.progress import show_progress
 from fairgate.engine.run_log import RunLog, Saved
-from fairgate.engine.tapes import Tapes, as_record, tapes_named
 from fairgate.engine.workspace import Workspace
 from fairgate.evals.changes import eval_changes
 from fairgate.evals.project import digest, named, shard_of

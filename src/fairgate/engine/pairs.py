@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anyio
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.control.checkout_paths import text_of
 from fairgate.control.doubts import commands
 from fairgate.deadline import Deadline

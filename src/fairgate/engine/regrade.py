@@ -7,7 +7,7 @@ from dataclasses import replace
 import anyio
 
 from fairgate.answers import Answers
-from fairgate.assertions.base import Grading
+from fairgate.assertions.assertion import Grading
 from fairgate.deadline import Deadline
 from fairgate.engine.evaluate import Evaluation
 from fairgate.engine.run_log import Saved

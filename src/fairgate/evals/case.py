@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.assertion import Assertion
 from fairgate.llm.models import Model
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.case import CaseData
+from fairgate.model.case_data import CaseData
 from fairgate.model.errors import Source
 from fairgate.model.settings import PositiveCount, Settings, Text
 

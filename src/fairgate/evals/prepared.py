@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fairgate.agents.base import Agent
-from fairgate.assertions.base import Assertion, Inherited
+from fairgate.agents.agent import Agent
+from fairgate.assertions.assertion import Assertion, Inherited
 from fairgate.assertions.sources import code_digest
 from fairgate.evals.case import Case, Conversation, WithValue, checked_history
 from fairgate.model.errors import Source, UsageError

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.agents.python import FunctionAgent
-from fairgate.assertions.base import Assertion, Inherited
+from fairgate.assertions.assertion import Assertion, Inherited
 from fairgate.evals.case import Case
 from fairgate.evals.prepared import PreparedSuite, prepare_cases
 from fairgate.evals.unchecked import refuse_unchecked

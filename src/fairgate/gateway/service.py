@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import anyio
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.gateway.attribution import SERVERS, WORKERS, Attribution, Sender
 from fairgate.gateway.exchanges import gateway_fault
 from fairgate.gateway.observation import Observation
@@ -25,7 +25,7 @@ from fairgate.gateway.upstreams import (
     redirections,
 )
 from fairgate.gateway.volatile import VolatileText
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Fault
 from fairgate.model.run import Usage
 from fairgate.net.transport import is_loopback

@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from fairgate.gateway.clock import MARK
 from fairgate.gateway.observation import Observation
 from fairgate.gateway.requests import Part, strings_in
-from fairgate.model.case import CaseData
+from fairgate.model.case_data import CaseData
 from fairgate.model.run import Difference
 from fairgate.model.values import as_text
 

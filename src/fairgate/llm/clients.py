@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import anyio.to_thread
 
 from fairgate.llm.outage import watching
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Refused, Ungraded
 from fairgate.model.run import Usage
 from fairgate.model.values import as_text

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, PlainValidator, field_validator, with_co
 from typing_extensions import TypedDict
 
 from fairgate.llm.outage import watching
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.settings import Function, Settings, Text
 from fairgate.model.values import as_text, fingerprint

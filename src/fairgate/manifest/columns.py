@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fairgate.assertions import KINDS
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.assertion import Assertion
 from fairgate.manifest.document import Mistake, closest, listed, shown, suggest
 from fairgate.manifest.schema import CASE_KEYS
 from fairgate.manifest.tables import read_cell

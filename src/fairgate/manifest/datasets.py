@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairgate.assertions.base import Assertion
+from fairgate.assertions.assertion import Assertion
 from fairgate.evals.case import Case, WithValue
 from fairgate.manifest.columns import Columns, unused_check
 from fairgate.manifest.document import (

@@ -4,8 +4,8 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fairgate.agents.base import Agent
-from fairgate.assertions.base import Inherited
+from fairgate.agents.agent import Agent
+from fairgate.assertions.assertion import Inherited
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.evals.project import Project
 from fairgate.evals.unchecked import refuse_unchecked, unchecked_warnings

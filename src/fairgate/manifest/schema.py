@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field, GetPydanticSchema, WithJs
 from pydantic.json_schema import models_json_schema
 
 from fairgate import agents, assertions
-from fairgate.assertions.base import BARE, Assertion, Inherited
+from fairgate.assertions.assertion import BARE, Assertion, Inherited
 from fairgate.evals.case import Case, Conversation, WithValue, checked_history
 from fairgate.evals.project import CommentMode
 from fairgate.evals.suite import SuiteSettings

@@ -10,8 +10,8 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
 from fairgate import agents, assertions
-from fairgate.agents.base import Agent
-from fairgate.assertions.base import Assertion
+from fairgate.agents.agent import Agent
+from fairgate.assertions.assertion import Assertion
 from fairgate.evals.case import WithValue
 from fairgate.manifest.document import (
     MAX_PROBLEMS,

@@ -22,7 +22,7 @@ from httpx_sse import EventSource
 
 from fairgate.faults.breaker import Breaker
 from fairgate.faults.rules import from_reply
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Evidence, Ungraded
 from fairgate.model.values import MISSING, parse_float
 from fairgate.net import is_url

@@ -18,7 +18,7 @@ from pathlib import Path
 import anyio
 
 from fairgate.faults.rules import from_exit
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.values import as_text
 from fairgate.process import janitor

@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.process.workers import CallError, Pool, Returned, error_of
 from fairgate.resources import Resources

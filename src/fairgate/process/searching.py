@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import anyio
 
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import compile_pattern
 

@@ -15,7 +15,7 @@ import anyio
 
 import fairgate.worker
 from fairgate.faults.rules import from_exception
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.process.children import (
     GRACE_SECONDS,

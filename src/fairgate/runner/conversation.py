@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairgate.agents.base import Slot
+from fairgate.agents.agent import Slot
 from fairgate.answers import Answers
 from fairgate.evals.case import Conversation
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Cause, Ungraded
 from fairgate.model.run import Run, whole_usage
 from fairgate.model.values import as_text

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from fairgate.agents.base import Agent, LoadFailure, Slot
-from fairgate.agents.record import bounded, mark_errors
+from fairgate.agents.agent import Agent, LoadFailure, Slot
+from fairgate.agents.run_record import bounded, mark_errors
 from fairgate.answers import Answers
 from fairgate.deadline import Deadline
 from fairgate.evals.prepared import PreparedCase
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.run import Run
 from fairgate.runner import sessions

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import anyio
 
-from fairgate.agents.base import Agent, LoadFailure, Slot
+from fairgate.agents.agent import Agent, LoadFailure, Slot
 from fairgate.answers import Answers
-from fairgate.assertions.base import Grading
+from fairgate.assertions.assertion import Grading
 from fairgate.deadline import Deadline
 from fairgate.faults.breaker import Breaker
 from fairgate.grading import grade

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import Trial
 from fairgate.model.run import Run

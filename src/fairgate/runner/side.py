@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from fairgate.agents.base import Agent, LoadFailure, Slot
+from fairgate.agents.agent import Agent, LoadFailure, Slot
 from fairgate.agents.chat import ChatAgent
 from fairgate.evals.prepared import PreparedSuite
 from fairgate.faults.breaker import Breaker

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fairgate.agents.base import Agent, TraceBounds
+from fairgate.agents.agent import Agent, TraceBounds
 from fairgate.faults.rules import from_reply
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.errors import Fault, Refused
 from fairgate.model.run import Run, ToolCall, TraceGap, Usage, whole_usage
 from fairgate.model.values import as_text
@@ -14,7 +14,6 @@ from fairgate.prices import Prices
 from fairgate.process.searching import Search, searched
 from fairgate.resources import Resources
 from fairgate.traces.calls import merge_calls, read_calls, within_bounds
-from fairgate.traces.events import read_chunks, read_events
 from fairgate.traces.fields import (
     Fields,
     Malformed,
@@ -34,6 +33,7 @@ from fairgate.traces.outputs import (
 )
 from fairgate.traces.reply import Reply
 from fairgate.traces.transcript import CALL_LISTS, read_messages, role_of
+from fairgate.traces.typed_events import read_chunks, read_events
 from fairgate.traces.unread import has_unread_call
 
 _DEFAULT_BOUNDS = TraceBounds.model_construct()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from fairgate.agents.base import Agent
+from fairgate.agents.agent import Agent
 from fairgate.agents.chat import ChatAgent
 from fairgate.engine.base_commit import counterparts
 from fairgate.evals.prepared import PreparedSuite

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, TypeAdapter
 
 from fairgate.answers import Answers
-from fairgate.model.case import CaseData, Context
+from fairgate.model.case_data import CaseData, Context
 from fairgate.model.patterns import Selector
 from fairgate.model.results import SideName
 from fairgate.model.run import PARTS, TOOL_PARTS, Run

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
-from fairgate.assertions.base import Assertion, Grade, Grading
+from fairgate.assertions.assertion import Assertion, Grade, Grading
 from fairgate.assertions.shapes import Path, dotted
 from fairgate.model.errors import Ungraded
 from fairgate.model.patterns import compile_selector

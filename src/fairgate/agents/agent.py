@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from fairgate.model.case import Context
+from fairgate.model.case_data import Context
 from fairgate.model.gateway import Upstreams
 from fairgate.model.patterns import Pattern
 from fairgate.model.run import Run, ToolCall
