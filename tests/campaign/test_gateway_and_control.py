@@ -149,8 +149,8 @@ class Story:
         """`pass`, `blocks`, or `neither`."""
         is_broken = self.breaks in ("build", "import") or (self.breaks and case == self.victim)
         if is_broken and self.breaks in NO_ANSWER:
-            # With no model, only a tape can show that the base starts. None shows that it lives.
-            is_shown = not self.outage or (self.baseline == "sound" and self.breaks != "killed")
+            # With no model, a base can show that it starts, but not that it gets through a case.
+            is_shown = not self.outage or self.breaks != "killed"
             return "blocks" if is_shown and not self.on_main_too else "neither"
         if self.outage and not self.replays:
             return "neither"
