@@ -112,7 +112,7 @@ def _checks_after_error(case: PreparedCase, run: Run) -> Sequence[Check]:
         check
         for check in (case.checks if run.ran else ())
         if check.assertion.kind == "expect_error"
-        or (check.assertion.policy == "strict" and check.assertion.select(run))
+        or (check.is_strict and check.assertion.select(run))
     ]
 
 
@@ -183,8 +183,9 @@ def _from_earlier(check: Check, grading: Grading, earlier: Trial) -> AssertionRe
         return None
     for old in earlier.assertions:
         if old.fingerprint == check.fingerprint and old.outcome != "ungraded":
-            strict = assertion.policy == "strict"
-            return replace(old, name=check.name, required=assertion.required, strict=strict)
+            return replace(
+                old, name=check.name, required=assertion.required, strict=check.is_strict
+            )
     raise Ungraded("the saved run does not hold all that this assertion reads", "evidence")
 
 
@@ -221,7 +222,7 @@ def _graded(check: Check, grade: Grade, grading: Grading) -> AssertionResult:
         keep(grade.feedback, redactor, FEEDBACK_CHARACTERS),
         check.fingerprint,
         None,
-        check.assertion.policy == "strict",
+        check.is_strict,
         None if grade.detail is None else keep(grade.detail, redactor, 5 * PART_CHARACTERS),
         None,
         check.assertion.kind == "judge",
@@ -237,7 +238,7 @@ def _ungraded(check: Check, fault: Fault, grading: Grading) -> AssertionResult:
         keep(fault.message, grading.resources.redactor, FEEDBACK_CHARACTERS),
         check.fingerprint,
         fault.cause,
-        check.assertion.policy == "strict",
+        check.is_strict,
         evidence=fault.evidence,
     )
 

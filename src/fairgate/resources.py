@@ -13,7 +13,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import anyio
 
-from fairgate.model.errors import Ungraded, UsageError
+from fairgate.model.errors import UsageError, bad_setting
 from fairgate.model.gateway import ReplaySettings
 from fairgate.model.patterns import compile_pattern
 from fairgate.model.run import Run
@@ -21,7 +21,8 @@ from fairgate.model.values import as_text, shorten
 from fairgate.prices import Prices
 from fairgate.redact import Redactor, credentials_in, keys_in
 
-_GATE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN")
+TOKEN_VARIABLES = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
+"""Where the gate's own token may be, in the order in which it is looked for."""
 _WITHHELD = re.compile(
     r"(GITHUB|GH)_TOKEN|GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)"
     r"|ACTIONS_(RUNTIME|ID_TOKEN_REQUEST|RESULTS|CACHE)_\w+"
@@ -34,7 +35,7 @@ _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 
 def agent_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment without the gate's credentials, under any name, or its command files."""
-    tokens = [token for name in _GATE_TOKENS if len(token := environment.get(name, "")) >= 8]
+    tokens = [token for name in TOKEN_VARIABLES if len(token := environment.get(name, "")) >= 8]
     return {
         name: value
         for name, value in environment.items()
@@ -149,7 +150,7 @@ class Resources:
             if _WITHHELD.fullmatch(name)
             else "is not set, or is empty"
         )
-        raise Ungraded(f"{name} {problem}", "secret", evidence="missing_secret", lasting=True)
+        raise bad_setting(f"{name} {problem}")
 
     def expand(self, value: Any) -> Any:
         """Fill in each `${NAME}` in a setting. `$${NAME}` stands for that text itself."""

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -90,7 +91,7 @@ def test_a_reply_replays_with_its_timings_and_needs_no_key(reply):
         with pytest.raises(Ungraded, match="KEY is not set"):
             asked(model, tap=tape)
     assert (live.replayed, again.replayed, len(server.requests)) == (False, True, 2)
-    assert (again.text, again.model_call(replayed=True)) == ("Good", live.model_call(replayed=True))
+    assert (again.text, again.model_call()) == ("Good", replace(live.model_call(), replayed=True))
     assert "sesame" not in str(tape.replies)
     assert "x-token" not in str(tape.replies)
 

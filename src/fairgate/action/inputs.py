@@ -14,6 +14,7 @@ from fairgate.evals.project import CommentMode
 from fairgate.manifest import LocalFiles
 from fairgate.model.errors import UsageError
 from fairgate.model.report import Shard
+from fairgate.resources import TOKEN_VARIABLES
 
 Mode = Literal["auto", "run", "record", "merge", "publish"]
 Choice = TypeVar("Choice", bound=str)
@@ -21,7 +22,6 @@ Choice = TypeVar("Choice", bound=str)
 _MODES: Sequence[Mode] = ("auto", "run", "record", "merge", "publish")
 _COMMENT_MODES: Sequence[CommentMode] = ("always", "changes", "never")
 _SIDES: Sequence[Literal["head", "base"]] = ("head", "base")
-_TOKEN_VARIABLES = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
 DEFAULT_REPORTS = f".fairgate/**/{REPORT}"
 _SEARCHED_BYTES = 2**20
 _NEVER_COMMENTS = re.compile(rb"""^["']?comment["']? *: *["']?never\b""", re.MULTILINE)
@@ -43,7 +43,7 @@ class Inputs:
 
 
 def read_token(environment: Mapping[str, str]) -> str | None:
-    given = (environment.get(name, "").strip() for name in _TOKEN_VARIABLES)
+    given = (environment.get(name, "").strip() for name in TOKEN_VARIABLES)
     return next(filter(None, given), None)
 
 

@@ -14,10 +14,9 @@ from fairgate.git.remote import CommitSource
 from fairgate.git.repository import Repository, failing, whole_id
 from fairgate.model.codec import NewerFormat, Unreadable, encode
 from fairgate.model.errors import JobError, UsageError
-from fairgate.model.record import Baseline, Record, RecordedCase
+from fairgate.model.record import Baseline, ReadTape, Record, RecordedCase
 
 Build = Callable[[Record | None], Record]
-ReadTape = Callable[[str], bytes | None]
 
 RACE_SECONDS = 300
 """How long a job goes on trying while other jobs keep getting there first."""

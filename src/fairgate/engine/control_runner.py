@@ -20,7 +20,7 @@ from fairgate.model.errors import JobError, UsageError
 from fairgate.model.results import Control, SuiteTrials, Trial
 from fairgate.resources import Resources
 from fairgate.runner.side import Side
-from fairgate.runner.work import TrackedCase, Work, plan
+from fairgate.runner.work import TrackedCase, Work, plan, session_of
 
 if TYPE_CHECKING:
     from fairgate.engine.pairs import Finished
@@ -195,11 +195,6 @@ class _BaseFiles:
 def _was_not_built(case: TrackedCase) -> bool:
     run = case.result.trials[0].run
     return not run.ran and run.fault is not None and run.fault.cause == "build"
-
-
-def session_of(case: TrackedCase) -> object:
-    """The same for the cases that run together, and for no other."""
-    return case.position if case.result.session is None else case.result.session
 
 
 def with_free_port(environment: Mapping[str, str], agents: Iterable[Agent]) -> Mapping[str, str]:

@@ -9,26 +9,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fairgate.engine.control_runner import (
-    ControlRunner,
-    expected_control,
-    session_of,
-    with_free_port,
-)
-from fairgate.engine.job_tapes import ReadTape, Tapes, to_replay
+from fairgate.engine.control_runner import ControlRunner, expected_control, with_free_port
+from fairgate.engine.job_tapes import Tapes, to_replay
 from fairgate.engine.run_log import RunLog, Saved
 from fairgate.engine.spend_limit import SpendLimit
 from fairgate.evals.project import Project
 from fairgate.gate import RunRequest, conclude, is_unchanged, next_trials
 from fairgate.gate.budget import keeps_window
 from fairgate.model.cancellation import Cancellation
-from fairgate.model.record import Baseline, Record
+from fairgate.model.record import Baseline, ReadTape, Record
 from fairgate.model.report import Report
 from fairgate.model.results import Pair, Trial
 from fairgate.resources import Resources
 from fairgate.runner.schedule import Runner
 from fairgate.runner.side import Side
-from fairgate.runner.work import OfferedTape, TrackedCase, Work, plan, track
+from fairgate.runner.work import OfferedTape, TrackedCase, Work, plan, session_of, track
 from fairgate.storable import without_details
 
 T = TypeVar("T")

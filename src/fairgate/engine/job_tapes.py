@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,12 +12,10 @@ from pathlib import Path
 from fairgate.engine.output import REPORT, write_file
 from fairgate.gate import to_record
 from fairgate.model.errors import JobError
-from fairgate.model.record import Record, RecordedTape
+from fairgate.model.record import ReadTape, Record, RecordedTape
 from fairgate.model.report import Report
 from fairgate.model.results import Trial
 from fairgate.runner.work import OfferedTape, TrackedCase
-
-ReadTape = Callable[[str], bytes | None]
 
 REFRESHED_AFTER = timedelta(days=7)
 _ID = re.compile(r"[0-9a-f]{16,128}")

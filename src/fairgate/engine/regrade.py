@@ -21,7 +21,7 @@ from fairgate.model.values import as_text
 from fairgate.redact import MASK
 from fairgate.runner.schedule import warm_up_graders
 from fairgate.runner.sessions import Session
-from fairgate.runner.work import TrackedCase, not_run
+from fairgate.runner.work import TrackedCase, not_run, session_of
 
 _Key = tuple[bool, SideName, int]
 """Whether a trial is paired, its side and its index."""
@@ -46,8 +46,7 @@ async def regrade(
 
     sessions: dict[object, list[tuple[TrackedCase, _SavedCase]]] = defaultdict(list)
     for case, runs in matched:
-        session = case.result.session
-        sessions[case.position if session is None else session].append((case, runs))
+        sessions[session_of(case)].append((case, runs))
     queue = deque(sessions.values())
 
     async def take_work() -> None:

@@ -12,8 +12,7 @@ from fairgate.model.cancellation import Cancellation
 from fairgate.model.case_data import CaseData
 from fairgate.model.errors import Source
 from fairgate.model.settings import PositiveCount, Settings, Text
-
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+from fairgate.traces.messages import ROLES
 
 
 def checked_history(history: Any) -> Any:
@@ -22,8 +21,8 @@ def checked_history(history: Any) -> Any:
     if not isinstance(history, list | tuple):
         raise ValueError(wanted)
     for number, message in enumerate(history, 1):
-        if not isinstance(message, dict) or message.get("role") not in _ROLES:
-            roles = f"`{'`, `'.join(_ROLES[:-1])}` or `{_ROLES[-1]}`"
+        if not isinstance(message, dict) or message.get("role") not in ROLES:
+            roles = f"`{'`, `'.join(ROLES[:-1])}` or `{ROLES[-1]}`"
             raise ValueError(f"{wanted}, but message {number} has no `role` of {roles}")
         if message.get("content") is None and not message.get("tool_calls"):
             raise ValueError(f"{wanted}, but message {number} has no `content` or `tool_calls`")

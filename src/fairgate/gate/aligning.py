@@ -18,7 +18,6 @@ from fairgate.model.results import (
     Trial,
     deciding_assertion,
 )
-from fairgate.model.run import Run
 
 Item = TypeVar("Item")
 Key = Callable[[Any], Hashable]
@@ -132,10 +131,6 @@ def failed_assertions(trial: Trial) -> set[str]:
     return {
         each.fingerprint for each in trial.assertions if each.required and each.outcome == "fail"
     }
-
-
-def models_of(run: Run) -> list[str]:
-    return sorted({call.model for call in run.model_calls if call.model})
 
 
 def is_unchanged(trial: Trial) -> bool:

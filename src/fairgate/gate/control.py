@@ -16,7 +16,6 @@ from fairgate.gate.aligning import (
     AlignedSuite,
     assertion_before,
     failed_assertions,
-    models_of,
     on_tape,
     outcome_by,
     raised,
@@ -24,6 +23,7 @@ from fairgate.gate.aligning import (
 from fairgate.gate.budget import TRIES, RunKind
 from fairgate.gate.statistics import winnings
 from fairgate.model.results import COMPLETED, Outcome, Pair, Trial
+from fairgate.model.run import model_was_replaced
 from fairgate.model.values import as_text
 
 # What a bet expects affects how soon it is won, and never its false alarms.
@@ -225,7 +225,7 @@ def changed_models(cases: Iterable[AlignedCase]) -> tuple[Sequence[str], Sequenc
     """The models that answered in the baseline and on the base now, where one of those is new."""
     for each in cases:
         if each.recorded and each.recorded.models and (pairs := live_pairs(each)):
-            now = models_of(pairs[0].base.run)
-            if {*now} - {*each.recorded.models} and {*each.recorded.models} - {*now}:
+            now = pairs[0].base.run.models
+            if model_was_replaced(each.recorded.models, now):
                 return each.recorded.models, now
     return (), ()

@@ -12,7 +12,6 @@ from fairgate.gate.aligning import (
     align,
     assertion_before,
     failed_assertions,
-    models_of,
     outcome_by,
     outcome_of,
     outcomes_of,
@@ -280,7 +279,7 @@ def _record_trials(case: CaseTrials, rules: Rules, now: datetime) -> RecordedCas
         if (output := run.output) is not None:
             recorded.output = shorten(as_text(output), OUTPUT_CHARACTERS)
         recorded.tool_calls = [_record_call(call) for call in run.tool_calls[:STORED_CALLS]]
-        recorded.models = models_of(run) or ()
+        recorded.models = run.models or ()
     return recorded
 
 

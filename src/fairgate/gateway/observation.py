@@ -17,10 +17,9 @@ from fairgate.model.errors import Fault
 from fairgate.model.run import ModelCall, Run, ToolCall, Usage, whole_usage
 from fairgate.model.values import as_text
 from fairgate.resources import Resources
-from fairgate.traces.calls import merge_calls, pair_calls
+from fairgate.traces.calls import OUTPUT_TOOL, merge_calls, pair_calls
 
 _REFUSALS = (400, 404, 409, 410, 422)
-_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
 _OUTPUT_RESULT = re.compile(r"Final result processed|Output tool not used|validation error")
 
 
@@ -254,7 +253,7 @@ def _replayed_ms(seen: Sequence[_Seen]) -> float:
 def _is_the_answer(call: ToolCall, run: Run) -> bool:
     """Frameworks ask for a structured answer by offering the model a tool that is never run."""
     was_not_run = call.pending or _OUTPUT_RESULT.search(as_text(call.error or call.result)[:200])
-    is_pydantic_ais = bool(_OUTPUT_TOOL.fullmatch(call.name) and was_not_run)
+    is_pydantic_ais = bool(OUTPUT_TOOL.fullmatch(call.name) and was_not_run)
     is_output = call.pending and bool(call.arguments) and call.arguments == run.output
     # Under any other name it counts as a call, unless the agent's own full account leaves it out.
     return is_pydantic_ais or (is_output and run.trace_gap is None)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, urlsplit
 
-from fairgate.model.errors import Ungraded
+from fairgate.model.errors import bad_setting
 from fairgate.model.gateway import is_http_url
 from fairgate.resources import Resources
 
@@ -156,7 +156,7 @@ def _of_provider(provider: _Provider, stated: str | None, resources: Resources) 
     for name in () if common or stated else provider.elsewhere:
         if _is_on(name, resources.environment):
             problem = f"{name} may lead the agent elsewhere, so the gateway needs {first} to be set"
-            raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
+            raise bad_setting(problem)
     common = common or _parse(first, stated or provider.url or resources.require(first))
     is_default = common.geturl().rstrip("/") == provider.url
     return [
@@ -179,7 +179,7 @@ def _parse(variable: str, url: str) -> SplitResult:
         url = f"http://{host}{'' if has_port else f':{_OLLAMA_PORT}'}{slash}{path}"
     if not is_http_url(url):
         problem = f"{variable} should lead to an http:// or https:// URL"
-        raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
+        raise bad_setting(problem)
     return urlsplit(url)
 
 

@@ -8,6 +8,7 @@ from fairgate.gateway.clock import MARK
 from fairgate.gateway.observation import Observation
 from fairgate.gateway.requests import Part, strings_in
 from fairgate.model.case_data import CaseData
+from fairgate.model.patterns import escaped
 from fairgate.model.run import Difference
 from fairgate.model.values import as_text
 
@@ -102,5 +103,4 @@ def _pattern(lead: str, old: str, new: str) -> str:
     else:
         kind = "0-9a-f" if re.fullmatch("[0-9a-f_.:-]+", old + new) else "A-Za-z0-9"
         rest = f"[{kind}{''.join(sorted(set(olds[1::2]), reverse=True))}]{{{len(old)}}}"
-    # `re.escape` also escapes spaces and hyphens, which makes a pattern hard to read.
-    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", prefix or lead) + rest
+    return escaped(prefix or lead) + rest

@@ -9,6 +9,7 @@ from fairgate.importers.promptfoo_templates import Unsupported, js_text
 from fairgate.manifest.document import Mistake, shown
 from fairgate.manifest.yaml_format import read_yaml
 from fairgate.model.errors import UsageError
+from fairgate.model.patterns import escaped
 
 Fields = dict[str, Any]
 Note = Callable[[str], None]
@@ -63,17 +64,17 @@ def _on_text(kind: str, negated: bool, value: Any, note: Note) -> Fields | None:
             wanted = texts if family[2] else texts[0]
             return {"not_contains" if negated else "contains": wanted, **options}
         if negated:
-            each = "".join(rf"(?=[\s\S]*{_escaped(text)})" for text in texts)
+            each = "".join(rf"(?=[\s\S]*{escaped(text)})" for text in texts)
             return {"regex": rf"\A(?!{each})", **options}
-        return {"regex": "|".join(map(_escaped, texts)), **options}
+        return {"regex": "|".join(map(escaped, texts)), **options}
     if kind == "equals":
         if isinstance(value, dict | list):
             return None if negated else {"equals": value}
         if not negated:
             return {"equals": js_text(value)}
-        return _matching(rf"\A{_escaped(js_text(value))}\Z", negated)
+        return _matching(rf"\A{escaped(js_text(value))}\Z", negated)
     if kind == "starts-with":
-        return _matching(rf"\A{_escaped(_text(value))}", negated)
+        return _matching(rf"\A{escaped(_text(value))}", negated)
     if kind == "regex":
         pattern = _JS_TOKEN.sub(lambda token: _IN_PYTHON.get(token[0], token[0]), _text(value))
         # In JavaScript, these know only ASCII.
@@ -152,11 +153,6 @@ def _matching(pattern: str, negated: bool) -> Fields:
         return {"regex": pattern}
     is_anchored = pattern.startswith(r"\A")
     return {"regex": rf"\A(?!{pattern[2:]})" if is_anchored else rf"\A(?![\s\S]*?(?:{pattern}))"}
-
-
-def _escaped(text: str) -> str:
-    """`re.escape` also escapes spaces, which makes a sentence hard to read."""
-    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
 def _text(value: Any) -> str:

@@ -1,7 +1,7 @@
 """The three ways in which work stops, named by what each means for the gate."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Cause = Literal[
     "agent_error",
@@ -20,7 +20,7 @@ Cause = Literal[
 ]
 
 
-Evidence = Literal[
+_External = Literal[
     "service_error",
     "key_refused",
     "quota",
@@ -29,23 +29,9 @@ Evidence = Literal[
     "missing_secret",
     "out_of_resources",
     "gateway",
-    "missing_module",
-    "missing_model",
-    "own_server",
-    "own_time_limit",
 ]
+Evidence = Literal[_External, "missing_module", "missing_model", "own_server", "own_time_limit"]
 """What was seen that shows a fault's cause."""
-
-_EXTERNAL = (
-    "service_error",
-    "key_refused",
-    "quota",
-    "network",
-    "exit_75",
-    "missing_secret",
-    "out_of_resources",
-    "gateway",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +47,7 @@ class Fault:
     @property
     def is_external(self) -> bool:
         """Whether it is shown to lie outside the repository, so that no commit is to blame."""
-        return self.evidence in _EXTERNAL
+        return self.evidence in get_args(_External)
 
     def as_error(self) -> "Ungraded":
         return Ungraded(self.message, self.cause, evidence=self.evidence, lasting=self.lasting)
@@ -102,6 +88,11 @@ class Ungraded(Exception):
     def reworded(self, message: str, cause: Cause | None = None) -> "Ungraded":
         """The same evidence under another message, and perhaps another cause."""
         return Ungraded(message, cause or self.cause, evidence=self.evidence, lasting=self.lasting)
+
+
+def bad_setting(message: str) -> Ungraded:
+    """A key or an address that the environment should give is missing, or cannot be used."""
+    return Ungraded(message, "secret", evidence="missing_secret", lasting=True)
 
 
 class Refused(Ungraded):

@@ -20,7 +20,7 @@ class Rules:
     trials: int = 1
     baseline_trials: int = 8
     max_runs: int | None = None
-    """Null is the default: six per case, plus 40."""
+    """Null leaves it to `gate.budget.most_runs`."""
     min_graded: float = 0
     min_pass_rate: float | None = None
     max_score_drop: float | None = None

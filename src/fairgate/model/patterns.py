@@ -1,5 +1,6 @@
 """Users' regular expressions and JMESPath selectors, compiled once and checked early."""
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,3 +51,8 @@ def _valid_selector(expression: str) -> str:
 
 Pattern = Annotated[Text, AfterValidator(_valid_pattern)]
 Selector = Annotated[str, AfterValidator(_valid_selector)]
+
+
+def escaped(text: str) -> str:
+    """`re.escape` also escapes spaces and hyphens, which makes a pattern hard to read."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)

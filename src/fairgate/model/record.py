@@ -1,6 +1,6 @@
 """A baseline as it is stored: one record for each evaluated commit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -38,6 +38,10 @@ class RecordedAssertion:
     @property
     def trials(self) -> tuple[Outcome, ...]:
         return _from_letters(self.outcomes)
+
+
+ReadTape = Callable[[str], bytes | None]
+"""Gives the tape that has this id, if it is there."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,6 +94,12 @@ class ModelCall:
     replayed: bool = False
 
 
+def model_was_replaced(before: Iterable[str], now: Iterable[str]) -> bool:
+    """Each side has a model that the other lacks. One run may well use only some of them."""
+    old, new = set(before), set(now)
+    return bool(old - new and new - old)
+
+
 @dataclass(frozen=True, slots=True)
 class Difference:
     """A part of a request that is not as it was recorded."""
@@ -164,6 +170,11 @@ class Run:
     @property
     def trace_complete(self) -> bool:
         return self.trace_gap is None
+
+    @property
+    def models(self) -> list[str]:
+        """Those that answered."""
+        return sorted({call.model for call in self.model_calls if call.model})
 
     def as_json(self) -> dict[str, Any]:
         """What selectors and scorers see."""

@@ -2,10 +2,10 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
+from fairgate.model.gateway import is_http_url
 from fairgate.model.settings import Text
 from fairgate.resources import Resources
 
@@ -13,16 +13,8 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SET_BY_THE_CLIENT = ("content-length", "transfer-encoding")
 
 
-def is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
 def _url(text: str) -> str:
-    if "${" not in text and not is_url(text):
+    if "${" not in text and not is_http_url(text):
         raise ValueError("should be a URL that starts with http:// or https://")
     return text
 

@@ -23,9 +23,9 @@ from httpx_sse import EventSource
 from fairgate.faults.breaker import Breaker
 from fairgate.faults.rules import from_reply
 from fairgate.model.case_data import Context
-from fairgate.model.errors import Evidence, Ungraded
+from fairgate.model.errors import Evidence, Ungraded, bad_setting
+from fairgate.model.gateway import is_http_url
 from fairgate.model.values import MISSING, parse_float
-from fairgate.net import is_url
 from fairgate.net.transport import Client, Sending, is_loopback, sending
 from fairgate.resources import Resources
 from fairgate.version import __version__
@@ -285,16 +285,16 @@ class Endpoint:
 
     def _parse(self, url: str) -> httpx.URL:
         with suppress(httpx.InvalidURL, ValueError):
-            if is_url(url):
+            if is_http_url(url):
                 return httpx.URL(url)
         problem = f"the address of {self.subject} is not a valid http:// or https:// URL"
-        raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
+        raise bad_setting(problem)
 
     def _set_header(self, name: str, value: str) -> None:
         self._hide(name, value)
         if not (value.isascii() and value.isprintable()):
             problem = f"the header `{name}` for {self.subject} is not one line of ASCII text"
-            raise Ungraded(problem, "secret", evidence="missing_secret", lasting=True)
+            raise bad_setting(problem)
         self._headers[name] = value
 
     def _hide(self, name: str, value: str) -> None:

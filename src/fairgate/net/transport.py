@@ -24,7 +24,7 @@ from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
 from fairgate.model.errors import Ungraded
-from fairgate.net import is_url
+from fairgate.model.gateway import is_http_url
 
 # Shorter than the idle timeout of any common server, so that none closes as a request is sent.
 IDLE_SECONDS = 1.0
@@ -129,7 +129,7 @@ def proxy_for(url: httpx.URL, environment: Mapping[str, str]) -> httpx.Proxy | N
     if not proxy or is_loopback(url.host) or proxy_bypass_environment(url.netloc.decode(), exempt):
         return None
     address = proxy if "://" in proxy else f"http://{proxy}"
-    if not is_url(address):
+    if not is_http_url(address):
         problem = "the proxy that the environment names is not an http:// or https:// URL"
         raise Ungraded(problem, "unavailable", evidence="network", lasting=True)
     return httpx.Proxy(address)

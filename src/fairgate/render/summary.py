@@ -6,6 +6,7 @@ from itertools import islice
 
 from fairgate.model.evals import Accepted
 from fairgate.model.report import Report, SideBySide
+from fairgate.model.run import model_was_replaced
 from fairgate.render import numbers
 from fairgate.render.causes import MAX_SPEND, could_be_the_commits, explain, what_broke
 from fairgate.render.escaping import Markup
@@ -95,8 +96,8 @@ class Summary:
         """A recording runs no control, so only the models' names can explain a drift."""
         for view in (*self.lists.blocking, *self.lists.dropped):
             if (base := view.case.base) and base.models:
-                now = sorted({call.model for call in view.trial.run.model_calls if call.model})
-                if {*now} - {*base.models} and {*base.models} - {*now}:
+                now = view.trial.run.models
+                if model_was_replaced(base.models, now):
                     return [self._model_change(base.models, now)]
         return []
 

@@ -116,3 +116,8 @@ def plan(wanted: Iterable[tuple[TrackedCase, int]]) -> list[Work]:
             sessions[session, index] = work[-1]
     work.sort(key=lambda each: (each.cases[0].position[0], each.index))
     return work
+
+
+def session_of(case: TrackedCase) -> object:
+    """The same for the cases that run together, and for no other."""
+    return case.position if case.result.session is None else case.result.session

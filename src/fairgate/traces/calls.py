@@ -27,6 +27,8 @@ _NAMES = ("name", "tool_name", "toolName", "tool")
 ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _OUTCOME = ("result", "output", "error", "denied", "failed", "pending", "status", "ok", "success")
 _KNOWN = frozenset((*_IDS, *_NAMES, *ARGUMENTS, *_OUTCOME, "type", "index", "part_kind"))
+OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
+"""Pydantic AI asks for structured output as a call of this, which no tool runs."""
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json", "execution-denied")
 _KEY_BYTES = 64
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairgate.model.run import ToolCall
 from fairgate.model.values import as_text
-from fairgate.traces.calls import pair_calls, read_calls
+from fairgate.traces.calls import OUTPUT_TOOL, pair_calls, read_calls
 from fairgate.traces.fields import Fields, Malformed, decoded, first
 from fairgate.traces.outputs import read_output
 from fairgate.traces.spans import Span
@@ -47,8 +47,6 @@ _OUTPUTS = (
 _INDEXED_INPUT = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d+\..+)")
 _INDEXED_OUTPUT = re.compile(r"(?:llm\.output_messages|gen_ai\.completion)\.(\d+\..+)")
 _WRAPPERS = re.compile(r"(?<=\d\.)(message|message_content|tool_call)\.")
-# Pydantic AI asks for structured output as a call that no tool runs.
-_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +84,7 @@ def read_run(spans: Sequence[Span]) -> TracedRun:
     calls = [call for _, call in sorted(timed, key=lambda each: each[0])]
     names = {call.name for _, call in ran}
     unread = any(has_unread_call(_output(by_id[id]), calls) for id in requested)
-    calls = [call for call in calls if call.name in names or not _OUTPUT_TOOL.fullmatch(call.name)]
+    calls = [call for call in calls if call.name in names or not OUTPUT_TOOL.fullmatch(call.name)]
     earlier = _calls_since_input(_input(ordered[0])) if ordered[0].id in requested else []
     return TracedRun(*_input_and_history(ordered, executed), calls, unread, earlier)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairgate.model.values import as_text
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+ROLES = ("system", "developer", "user", "assistant", "tool")
 _MEDIA = (
     "image",
     "image_url",
@@ -33,7 +33,7 @@ def to_messages(input: Any, history: Sequence[Mapping[str, Any]] = ()) -> list[M
         listed = input["messages"]
     else:
         listed = [input] if isinstance(input, dict) and "content" in input else input
-    if _all_have("role", _ROLES, listed):
+    if _all_have("role", ROLES, listed):
         return [*messages, *listed]
     content = input if _all_have("type", _PARTS, input) else as_text(input)
     return [*messages, {"role": "user", "content": content}]

@@ -44,16 +44,15 @@ class Reply:
         """Whether a limit or a filter ended it, and not the model."""
         return self.out_of_tokens or (self.finish_reason or "").lower() in _FILTERED
 
-    def model_call(self, status: int = 200, replayed: bool = False) -> ModelCall:
+    def model_call(self) -> ModelCall:
         return ModelCall(
             model=self.model,
-            status=status,
             usage=self.usage,
             latency_ms=self.latency_ms,
             ttft_ms=self.ttft_ms,
             text=self.text or None,
             tools=[call.name for call in self.calls],
-            replayed=replayed or self.replayed,
+            replayed=self.replayed,
         )
 
 
