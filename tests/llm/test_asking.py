@@ -21,11 +21,11 @@ QUESTION = [{"role": "user", "content": "How good?"}]
 RESPONSE = events({"type": "response.completed", "response": {}})
 
 
-def with_resources(work, tap=None, environment=()):
+def with_resources(work, tape=None, environment=()):
     async def main():
         resources = Resources(environment=dict(environment))
         try:
-            return await work(Context("s", "c", 1, "s", {}, time.time() + 30, tap=tap), resources)
+            return await work(Context("s", "c", 1, "s", {}, time.time() + 30, tape=tape), resources)
         finally:
             await resources.aclose()
 
@@ -86,10 +86,10 @@ def test_a_reply_replays_with_its_timings_and_needs_no_key(reply):
     tape = Tape()
     with Server(api_error(400, "Unknown response_format"), reply) as server:
         model = openai_at(server, api_key="${KEY}", request={"headers": {"x-token": "abc"}})
-        (live,) = asked(model, schema=CLOSED, tap=tape, environment={"KEY": "sesame"})
-        (again,) = asked(model, schema=CLOSED, tap=tape)
+        (live,) = asked(model, schema=CLOSED, tape=tape, environment={"KEY": "sesame"})
+        (again,) = asked(model, schema=CLOSED, tape=tape)
         with pytest.raises(Ungraded, match="KEY is not set"):
-            asked(model, tap=tape)
+            asked(model, tape=tape)
     assert (live.replayed, again.replayed, len(server.requests)) == (False, True, 2)
     assert (again.text, again.model_call()) == ("Good", replace(live.model_call(), replayed=True))
     assert "sesame" not in str(tape.replies)
@@ -99,7 +99,7 @@ def test_a_reply_replays_with_its_timings_and_needs_no_key(reply):
 def test_an_error_is_not_taped():
     tape = Tape()
     with Server(openai_stream("Go", {"error": "down"})) as server, pytest.raises(Ungraded):
-        asked(openai_at(server), tap=tape)
+        asked(openai_at(server), tape=tape)
     assert not tape.replies
 
 

@@ -22,7 +22,7 @@ from fairgate.model.case_data import Context
 from fairgate.model.errors import Ungraded
 from fairgate.model.run import Run, ToolCall
 from fairgate.model.values import MISSING, as_text
-from fairgate.process.children import Child, Command, describe_exit, explain_failure, last_words
+from fairgate.process.children import Child, Command, describe_exit, end_of_log, explain_failure
 from fairgate.process.pipes import TooLarge, write
 from fairgate.resources import Resources
 from fairgate.traces.calls import merge_calls
@@ -169,7 +169,7 @@ class _PersistentSlot(_CommandSlot):
             return doubtful
         await child.stop(grace=0.2)
         code, stderr = child.exit_code or 0, child.log.peek()
-        said = last_words(stderr, self._resources)
+        said = end_of_log(stderr, self._resources)
         message = f"`{self._argv[0]}` {describe_exit(code)} mid-run{said}"
         fault = from_exit(code, stderr, message, self._resources.folder)
         raise fault or Ungraded(message, "crash")

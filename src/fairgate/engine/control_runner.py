@@ -23,7 +23,7 @@ from fairgate.runner.side import Side
 from fairgate.runner.work import TrackedCase, Work, plan, session_of
 
 if TYPE_CHECKING:
-    from fairgate.engine.pairs import Finished
+    from fairgate.engine.pairs import OnPair
 
 PORT = "FAIRGATE_PORT"
 _ANY_PORT = ("127.0.0.1", 0)
@@ -144,7 +144,7 @@ class ControlRunner:
             for each in plan(numbered)
         ]
 
-    async def run(self, work: Sequence[Work], finished: "Finished") -> None:
+    async def run(self, work: Sequence[Work], finished: "OnPair") -> None:
         if work:
             await self._pairs.run(work, finished)
 

@@ -29,7 +29,7 @@ from fairgate.storable import without_details
 T = TypeVar("T")
 
 
-class Observer:
+class ProgressObserver:
     """Is told of a run's progress."""
 
     def planned(self, trials: int) -> None:
@@ -61,7 +61,7 @@ class Evaluation:
         self.tapes = Tapes()
         self.control: ControlRunner | None = None
         self._spending = SpendLimit(project.max_spend, cancellation)
-        self.observers: list[Observer] = []
+        self.observers: list[ProgressObserver] = []
         self._recovered: set[int] = set()
         agents = [suite.agent for suite in project.suites]
         resources.environment = with_free_port(resources.environment, agents)

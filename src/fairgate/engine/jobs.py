@@ -11,7 +11,7 @@ from fairgate.engine.earlier import check_belongs, read_report, read_saved, read
 from fairgate.engine.evaluate import run_to_end
 from fairgate.engine.job import Finished, Job
 from fairgate.engine.job_tapes import Tapes
-from fairgate.engine.open_job import Kind, open_job
+from fairgate.engine.open_job import JobKind, open_job
 from fairgate.engine.run_log import trials_in
 from fairgate.engine.workspace import Workspace, repository_root
 from fairgate.model.cancellation import Cancellation
@@ -106,7 +106,7 @@ def baseline_of(workspace: Workspace) -> Record | None:
         return baseline.record if baseline else None
 
 
-def _from_the_start(job: Job, kind: Kind, cancellation: Cancellation) -> Finished:
+def _from_the_start(job: Job, kind: JobKind, cancellation: Cancellation) -> Finished:
     with open_job(job, kind, cancellation) as opened:
         if not (job.selection or job.live) and opened.base.nothing_changed():
             return opened.skip()

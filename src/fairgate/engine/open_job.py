@@ -33,11 +33,11 @@ from fairgate.model.errors import JobError
 from fairgate.model.report import BaselineInfo, Report
 from fairgate.model.stored_trial import encode_trial
 
-Kind = Literal["run", "record"]
+JobKind = Literal["run", "record"]
 
 
 @contextmanager
-def open_job(job: Job, kind: Kind, cancellation: Cancellation) -> Iterator["OpenJob"]:
+def open_job(job: Job, kind: JobKind, cancellation: Cancellation) -> Iterator["OpenJob"]:
     started = time.monotonic()
     workspace = Workspace.open(job)
     if kind == "record":
@@ -50,7 +50,7 @@ def open_job(job: Job, kind: Kind, cancellation: Cancellation) -> Iterator["Open
 
 
 def _evaluation(
-    workspace: Workspace, base: BaseCommit, kind: Kind, cancellation: Cancellation
+    workspace: Workspace, base: BaseCommit, kind: JobKind, cancellation: Cancellation
 ) -> Evaluation:
     job, project, checkout = workspace.job, workspace.project, workspace.checkout
     from_base = kind == "run" and job.evals_from == "base"

@@ -24,7 +24,7 @@ from fairgate.runner.schedule import Runner
 from fairgate.runner.side import Side, agent_breaker
 from fairgate.runner.work import TrackedCase, Work
 
-Finished = Callable[[TrackedCase, Trial, Trial], None]
+OnPair = Callable[[TrackedCase, Trial, Trial], None]
 """Takes a case, its trial on the base, and its trial here."""
 _Trials = dict[tuple[int, int], Trial]
 """By the identity of a case, and the trial's index."""
@@ -53,7 +53,7 @@ class PairRunner:
         self._programs = list(_outside_files(agents, head.resources))
         self._needs_restart: set[Side] = set()
 
-    async def run(self, work: Sequence[Work], finished: Finished) -> None:
+    async def run(self, work: Sequence[Work], finished: OnPair) -> None:
         """Each piece of work once on each side, as close in time as they allow."""
         head, queue = self._head, deque(work)
         for case in (case for each in work for case in each.cases):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from fairgate.engine.evaluate import Observer
+from fairgate.engine.evaluate import ProgressObserver
 from fairgate.model.results import Trial
 from fairgate.render import progress_line
 from fairgate.runner.work import TrackedCase
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_COUNTS = 10
 _SECONDS_BEFORE_BAR = 0.3
 
 
-class _Tally(Observer):
+class _Tally(ProgressObserver):
     def __init__(self) -> None:
         self.total = 0
         self.done = 0
@@ -65,9 +65,9 @@ def _log(line: str) -> None:
 
 
 @contextmanager
-def show_progress(*, lines: bool = True) -> Iterator[Observer]:
+def show_progress(*, lines: bool = True) -> Iterator[ProgressObserver]:
     if not sys.stderr.isatty():
-        yield _Lines() if lines else Observer()
+        yield _Lines() if lines else ProgressObserver()
         return
     tally, ended = _Tally(), threading.Event()
     drawing = threading.Thread(target=_draw, args=(tally, ended), daemon=True)

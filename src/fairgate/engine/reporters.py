@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from fairgate.engine.evaluate import Evaluation, Observer
+from fairgate.engine.evaluate import Evaluation, ProgressObserver
 from fairgate.evals.case import Case
 from fairgate.model.cancellation import Cancellation
 from fairgate.model.report import Report, SuiteResult
@@ -56,7 +56,7 @@ async def evaluate_with(
     return replace(report, reporter_errors=errors)
 
 
-class _Delivery(Observer):
+class _Delivery(ProgressObserver):
     def __init__(self, reporters: Sequence[Reporter], stop: Cancellation | None) -> None:
         """With `stop`, the first error cancels the run."""
         self.errors: list[tuple[str, Exception]] = []

@@ -12,7 +12,7 @@ from fairgate.git.program import Git, GitError
 from fairgate.git.remote import Clone
 from fairgate.git.repository import Repository, failing
 from fairgate.model.errors import JobError
-from fairgate.process.children import Family
+from fairgate.process.children import Supervisor
 
 _SECONDS = 600
 _CHECKOUT_SETTINGS = ("core.autocrlf", "core.eol", "core.symlinks")
@@ -21,8 +21,11 @@ _CHECKOUT_SETTINGS = ("core.autocrlf", "core.eol", "core.symlinks")
 def export(repository: Repository, commit: str, folder: Path) -> list[str]:
     """Returns the paths that could not be filled as they are in the checkout. Raises `JobError`."""
     tree = objects.tree(repository.listing(commit))
-    with failing(f"Commit {commit[:7]} could not be checked out"), closing(Family()) as family:
-        git = replace(_new_repository(repository, commit, folder), family=family)
+    with (
+        failing(f"Commit {commit[:7]} could not be checked out"),
+        closing(Supervisor()) as supervisor,
+    ):
+        git = replace(_new_repository(repository, commit, folder), supervisor=supervisor)
         _copy_objects(repository, commit, git)
         git.run("read-tree", "--reset", "-u", commit)
         filtered = git.filtered(list(tree))

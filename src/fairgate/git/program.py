@@ -16,7 +16,7 @@ from fairgate.model.cancellation import Cancellation
 from fairgate.model.errors import JobError
 
 if TYPE_CHECKING:
-    from fairgate.process.children import Family
+    from fairgate.process.children import Supervisor
 
 Config = Sequence[tuple[str, str]]
 Input = bytes | Iterable[bytes]
@@ -76,7 +76,7 @@ class Git:
     online: bool = False
     timeout: float = 120
     cancellation: Cancellation = field(default_factory=Cancellation)
-    family: "Family | None" = None
+    supervisor: "Supervisor | None" = None
     """Ends a command that may run for long, if the gate is killed."""
 
     def at(self, folder: Path, **env: str) -> Self:
@@ -173,8 +173,8 @@ class Git:
         timer = threading.Timer(self.timeout, kill)
         timer.daemon = True
         timer.start()
-        if self.family:
-            self.family.note_group(process.pid)
+        if self.supervisor:
+            self.supervisor.note_group(process.pid)
         try:
             with self.cancellation.notifying(kill):
                 yield
@@ -186,8 +186,8 @@ class Git:
         finally:
             timer.cancel()
             kill()
-            if self.family:
-                self.family.forget_group(process.pid)
+            if self.supervisor:
+                self.supervisor.forget_group(process.pid)
 
     def _environment(self) -> dict[str, str]:
         env = {
@@ -196,8 +196,8 @@ class Git:
             if not name.startswith("GIT_") or name.startswith(_INHERITED)
         }
         env |= _ENVIRONMENT | ({} if self.online else _OFFLINE) | dict(self.env)
-        if self.family:  # The gate may be killed before it has told the janitor of this group.
-            env[self.family.mark] = "1"
+        if self.supervisor:  # The gate may be killed before it has told the janitor of this group.
+            env[self.supervisor.mark] = "1"
         # Settings go by environment, where other users of the machine cannot read a token.
         count = int(env.get("GIT_CONFIG_COUNT") or 0)
         for key, value in (*_CONFIG, *self.config):

@@ -20,7 +20,7 @@ from fairgate.git import objects
 from fairgate.git.checkout import Checkout
 from fairgate.git.program import Config, Git, GitError, GitTimeout
 from fairgate.model.cancellation import Cancellation
-from fairgate.process.children import Family, temporary_folder
+from fairgate.process.children import Supervisor, temporary_folder
 
 TIMEOUT = 60.0
 ORIGIN_TIMEOUT = 4.0
@@ -246,7 +246,7 @@ class Connection:
         # Written by hand because `git init` takes as long as the fetch that follows.
         if not self._folder:
             self._folder = self._opened.enter_context(temporary_folder())
-            self._family = self._opened.enter_context(closing(Family()))
+            self._supervisor = self._opened.enter_context(closing(Supervisor()))
         folder = Path(mkdtemp(dir=self._folder))
         (folder / "objects").mkdir()
         (folder / "refs").mkdir()
@@ -255,7 +255,9 @@ class Connection:
             "[core]\nbare = true\nrepositoryFormatVersion = 1\n"
             f"[extensions]\nobjectFormat = {objects.object_format(self._checkout.head or '')}\n"
         )
-        return replace(self._open(folder), cancellation=self._cancellation, family=self._family)
+        return replace(
+            self._open(folder), cancellation=self._cancellation, supervisor=self._supervisor
+        )
 
     def _open(self, folder: Path) -> Git:
         # The agent can write to $HOME, so the config there must not see the token. Ours stands in

@@ -94,11 +94,11 @@ class Client:
         async def record() -> bytes:
             return json.dumps(await live()).encode()
 
-        if context.tap is None:
+        if context.tape is None:
             return await live(), False
         named = self._settings.headers.items()
         headers = {name: value for name, value in named if not _CREDENTIAL_HEADER.search(name)}
-        taped, replayed = await context.tap.exchange(
+        taped, replayed = await context.tape.exchange(
             self._url, headers, body, record, by_agent=by_agent
         )
         return json.loads(taped), replayed
@@ -182,7 +182,7 @@ class ChatClient(Client):
         events = []
 
         def listen(name: str, data: str, elapsed_ms: float) -> bool:
-            if context.tap:
+            if context.tape:
                 events.append((name, data, elapsed_ms))
             return reader.read_event(name, data, elapsed_ms) or reader.malformed is not None
 

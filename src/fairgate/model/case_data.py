@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fairgate.model.values import MISSING
 
 if TYPE_CHECKING:
-    from fairgate.model.gateway import ModelTap
+    from fairgate.model.gateway import TrialTape
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class Context:
     """Added to a one-shot command's environment."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to an `http` agent's request."""
-    tap: "ModelTap | None" = field(default=None, repr=False)
+    tape: "TrialTape | None" = field(default=None, repr=False)
     """Sees, and may replay, the model calls that fairgate makes itself."""
 
     @property

@@ -68,7 +68,7 @@ class ReplaySettings(Settings):
     )
 
 
-class ModelTap(Protocol):
+class TrialTape(Protocol):
     """Replays and records the requests that fairgate itself makes for one trial."""
 
     async def exchange(

@@ -46,14 +46,14 @@ class Child:
         variables: Mapping[str, str] = {},
         pass_fds: Sequence[int] = (),
     ) -> None:
-        self._family = family = Family.of(resources)
+        self._supervisor = supervisor = Supervisor.of(resources)
         user, group = resources.owner or (None, None)
         try:
             self._process = process = subprocess.Popen(
                 argv,
                 bufsize=0,
                 cwd=resources.folder,
-                env={**resources.environment, **variables, family.mark: "1"},
+                env={**resources.environment, **variables, supervisor.mark: "1"},
                 stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE if talks else subprocess.STDOUT,
@@ -77,7 +77,7 @@ class Child:
         self._loop = asyncio.get_running_loop()
         self.keeps_group = False
         """Whether what it started may go on after it, until the run ends."""
-        family.adopt(self)
+        supervisor.adopt(self)
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property
@@ -93,7 +93,7 @@ class Child:
     def _on_exit(self) -> None:
         if not self.keeps_group:
             self.signal(signal.SIGKILL)
-        self._family.forget_group(self.pid)
+        self._supervisor.forget_group(self.pid)
         self._exited.set()
         if self._talks:
             # A grandchild may hold the pipe open, so its end cannot be waited for.
@@ -123,20 +123,20 @@ class Child:
         self.log.close()
         if self._talks:
             self.stdout.close()
-        self._family.children.discard(self)
+        self._supervisor.children.discard(self)
 
 
-class Family:
+class Supervisor:
     """A run's children, and the janitor that clears up after them."""
 
     def __init__(self) -> None:
         self.mark = f"FAIRGATE_RUN_{os.urandom(8).hex()}"
         self.children: set[Child] = set()
-        self._janitor = _start_janitor("processes", self.mark, subprocess.PIPE, _lifeline()[1])
+        self._janitor = _start_janitor("processes", self.mark, subprocess.PIPE, _exit_pipe()[1])
 
     @staticmethod
-    def of(resources: Resources) -> "Family":
-        return resources.shared(Family, Family, closes_last=True)
+    def of(resources: Resources) -> "Supervisor":
+        return resources.shared(Supervisor, Supervisor, closes_last=True)
 
     def adopt(self, child: Child) -> None:
         self.children.add(child)
@@ -164,7 +164,7 @@ class Family:
 
 
 @cache
-def _lifeline() -> tuple[int, int]:
+def _exit_pipe() -> tuple[int, int]:
     """A pipe that closes once the gate, and each janitor that ends its processes, has exited."""
     return os.pipe()
 
@@ -189,7 +189,7 @@ def _start_janitor(job: str, target: str, stdin: int, *held: int) -> "subprocess
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
     """A private folder that is removed on exit, or by a janitor if the gate is killed."""
     folder = Path(parent or tempfile.gettempdir()).resolve() / f"fairgate-{os.urandom(8).hex()}"
-    with _start_janitor("folder", str(folder), _lifeline()[0]) as waiting:
+    with _start_janitor("folder", str(folder), _exit_pipe()[0]) as waiting:
         try:
             folder.mkdir(0o700)
             yield folder
@@ -259,14 +259,14 @@ class Command:
 
 def explain_failure(name: str, code: int, stderr: str, resources: Resources) -> str:
     """The message for a non-zero exit that is the program's own. Raises `Ungraded` for others."""
-    message = f"`{name}` {describe_exit(code)}{last_words(stderr, resources)}"
+    message = f"`{name}` {describe_exit(code)}{end_of_log(stderr, resources)}"
     if fault := from_exit(code, stderr, message, resources.folder):
         lacks = fault.evidence == "missing_module"
         raise fault.reworded(with_container_hint(message, resources)) if lacks else fault
     return message
 
 
-def last_words(log: str, resources: Resources) -> str:
+def end_of_log(log: str, resources: Resources) -> str:
     """The end of a log, to follow a message."""
     lines = resources.redactor.text(log).strip()[-3000:].splitlines()[-30:]
     return "".join(f"\n{line}" for line in lines)

@@ -20,10 +20,10 @@ from fairgate.model.errors import Ungraded
 from fairgate.process.children import (
     GRACE_SECONDS,
     Child,
-    Family,
+    Supervisor,
     describe_exit,
+    end_of_log,
     kill_group,
-    last_words,
     with_container_hint,
 )
 from fairgate.process.interpreter import find_interpreter
@@ -163,7 +163,7 @@ class Worker:
                 return message
             # Its channel closes a moment before its exit code is known.
             ending = describe_exit(await self.stop(grace=0.2))
-            said = last_words(self.log.peek(), self._pool.resources)
+            said = end_of_log(self.log.peek(), self._pool.resources)
             problem = f"{ending} {when}{said}"
         except TooLarge as error:
             problem = f"was stopped: {error}"
@@ -251,7 +251,7 @@ class Pool:
         self._idle.append(worker)
 
     async def reap(self, pid: int) -> int | None:
-        Family.of(self.resources).forget_group(pid)
+        Supervisor.of(self.resources).forget_group(pid)
         with anyio.CancelScope(shield=True):
             async with self._asking:
                 return await self._ask("exit", b"%d" % pid)
@@ -309,7 +309,7 @@ class Pool:
                 os.close(log)
                 return None
             worker = Worker(self, Replies(ours.detach()), Log(log), pid)
-        Family.of(self.resources).note_group(pid)
+        Supervisor.of(self.resources).note_group(pid)
         self.workers.add(worker)
         return worker
 

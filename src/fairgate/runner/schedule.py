@@ -174,7 +174,7 @@ class Runner:
         prepared, agent = case.prepared, side.agent_of(case.suite)
         state, context, answers = side.state(agent), session.context(case), Answers()
         taping = Taping(side, case, work.replays)
-        context.tap = taping if agent.gateway or prepared.conversation else None
+        context.tape = taping if agent.gateway or prepared.conversation else None
         deadline = Deadline(self._cancellation, prepared.case.cancellation)
         run = skipped or state.failed_start
         if not run and deadline.cancelled:
@@ -186,7 +186,7 @@ class Runner:
             run = await execute(prepared, side, agent, slot, context, deadline, answers, taping)
             if run.model_calls or (run.status == "completed" and not run.fault):
                 state.saw_model_call = state.saw_model_call or bool(run.model_calls)
-        context.tap = taping
+        context.tape = taping
         grading = Grading(
             prepared.case, run, context, self._graders, answers, side.name, side.resources
         )

@@ -18,7 +18,7 @@ from fairgate.faults.builds import from_build
 from fairgate.model.errors import Fault, Ungraded
 from fairgate.model.results import SideName
 from fairgate.model.run import Run
-from fairgate.process.children import Child, describe_exit, last_words, pip_log, with_container_hint
+from fairgate.process.children import Child, describe_exit, end_of_log, pip_log, with_container_hint
 from fairgate.resources import Resources
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Side:
         if not server.exit_code:
             # Servers answer 500 first, and print the traceback after that.
             await anyio.sleep(_SECONDS_TO_PRINT)
-        said = last_words(server.log.peek(), self.resources)
+        said = end_of_log(server.log.peek(), self.resources)
         ending = describe_exit(server.exit_code) if server.exit_code else "still runs"
         return replace(
             fault,
@@ -220,7 +220,7 @@ class Side:
         self, step: str, command: object, child: Child, otherwise: str, pip_log: str = ""
     ) -> Ungraded:
         ending = describe_exit(child.exit_code) if child.exit_code else otherwise
-        message = f"`{step}` {ending}{last_words(child.log.peek(), self.resources)}"
+        message = f"`{step}` {ending}{end_of_log(child.log.peek(), self.resources)}"
         if child.exit_code == _NOT_FOUND:
             message = with_container_hint(message, self.resources)
         folder = self.resources.folder

@@ -19,7 +19,7 @@ _EXCERPT_CHARACTERS = 4000
 
 
 class Taping:
-    """A `ModelTap`. It reads and loads nothing until a model is asked."""
+    """A `TrialTape`. It reads and loads nothing until a model is asked."""
 
     def __init__(self, side: Side, case: TrackedCase, replays: bool) -> None:
         """Judges and simulated users are taped whether or not the agent is."""
