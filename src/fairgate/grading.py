@@ -84,11 +84,10 @@ async def grade(
 
 def input_digest(suite: PreparedSuite, case: PreparedCase) -> str:
     """Of what shapes a run. `tool_error_pattern` does, since it marks calls as they are read."""
-    digest = case.fingerprint
-    if case.case.expected is not MISSING:
-        digest = case_fingerprint(case.case, MISSING)
-    pattern = suite.agent.tool_error_pattern
-    return digest if pattern is None else fingerprint(digest, pattern)
+    asked, pattern = case.case, suite.agent.tool_error_pattern
+    if asked.options or asked.conversation or asked.history or pattern is not None:
+        return fingerprint(case_fingerprint(asked, MISSING), pattern)
+    return fingerprint(asked.input)
 
 
 def _outcome(results: Sequence[AssertionResult], fault: Fault | None) -> tuple[Any, Fault | None]:
@@ -213,13 +212,16 @@ async def _with_selector_functions(check: Check, grading: Grading) -> Grade:
 
 
 def _graded(check: Check, grade: Grade, grading: Grading) -> AssertionResult:
-    redactor = grading.resources.redactor
+    redactor, feedback = grading.resources.redactor, grade.feedback
+    # A pass of any other kind has fixed words, or quotes the run through the redactor.
+    if not grade.passed or check.assertion.kind == "python":
+        feedback = keep(feedback, redactor, FEEDBACK_CHARACTERS)
     return (_shared_result if grade.detail is None else AssertionResult)(
         check.name,
         check.assertion.required,
         "pass" if grade.passed else "fail",
         float(grade.passed) if grade.score is None else grade.score,
-        keep(grade.feedback, redactor, FEEDBACK_CHARACTERS),
+        feedback,
         check.fingerprint,
         None,
         check.is_strict,
