@@ -119,7 +119,8 @@ def draw_github_faults(draw):
 def journalled(workspace):
     file = workspace / ".fairgate/journal.jsonl"
     lines = file.read_text().split("\n")[1:-1] if file.exists() else []
-    return {line["case"]: line["trial"]["outcome"] for line in map(json.loads, lines)}
+    trials = {line["case"]: line["trial"] for line in map(json.loads, lines)}
+    return {name: trial.get("cause") or trial["outcome"] for name, trial in trials.items()}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FAIRGATE_CAMPAIGN", 6))))

@@ -150,7 +150,8 @@ class Story:
         is_broken = self.breaks in ("build", "import") or (self.breaks and case == self.victim)
         if is_broken and self.breaks in NO_ANSWER:
             # With no model, a base can show that it starts, but not that it gets through a case.
-            is_shown = not self.outage or self.breaks != "killed"
+            in_a_case = self.breaks == "killed" or (self.breaks, self.agent) == ("import", "once")
+            is_shown = not (self.outage and in_a_case)
             return "blocks" if is_shown and not self.on_main_too else "neither"
         if self.outage and not self.replays:
             return "neither"
