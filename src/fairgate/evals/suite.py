@@ -62,7 +62,8 @@ class SuiteSettings(Settings):
     )
     max_runs: PositiveCount | None = Field(
         default=None,
-        description="Under `regression`: a pull request's most agent runs. Default: 6 a case + 40.",
+        description="Under `regression`: a pull request's most agent runs. Default: 6 a case + 40, "
+        "and room for the control's pairs.",
     )
     min_graded: Share = Field(
         default=0, description="The check blocks when a smaller share of the cases is graded."
