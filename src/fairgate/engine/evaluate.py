@@ -155,12 +155,13 @@ class Evaluation:
             for case in suite.cases
             if case.tape
         }
+
+        def repeats_the_baseline(trial: Trial) -> bool:
+            replay = trial.run.replay
+            return bool(replay and replay.tape in baseline_tapes) and is_unchanged(trial)
+
         changed = {
-            session_of(case)
-            for case in cases
-            if not (replay := (first := case.result.trials[0]).run.replay)
-            or replay.tape not in baseline_tapes
-            or not is_unchanged(first)
+            session_of(case) for case in cases if not repeats_the_baseline(case.result.trials[0])
         }
         rest = [case for case in cases if session_of(case) in changed]
         return await self._run(_lacking(rest, lambda case: range(1, case.suite.rules.trials)))
