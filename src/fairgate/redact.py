@@ -12,6 +12,8 @@ from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote, quote_plus, unquote
 
+from fairgate.model.values import strings_in
+
 MASK = "[redacted]"
 MAX_DEPTH = 64
 PATTERN_SECONDS = 1.0
@@ -232,16 +234,8 @@ def _parts(secret: str) -> Iterator[str]:
         yield from keys_in([secret])
     with suppress(ValueError, RecursionError):
         is_json = secret.startswith(("{", "[", '"'))
-        for text in _strings(json.loads(secret if is_json else base64.b64decode(secret))):
+        for text in strings_in(json.loads(secret if is_json else base64.b64decode(secret))):
             yield from (text, *_parts(text))
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _without_tokens(text: str) -> str:

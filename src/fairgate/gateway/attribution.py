@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fairgate.gateway.observation import Observation
-from fairgate.gateway.requests import conversation_of, strings_in
+from fairgate.gateway.requests import conversation_of
 from fairgate.model.errors import Fault
+from fairgate.model.values import strings_in
 
 WORKERS, SERVERS = "workers", "servers"
 """The two addresses that outlast a trial. Any other is a trial's own token."""

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from fairgate.faults.rules import from_reply
 from fairgate.gateway.openai_defaults import UsageRemover
-from fairgate.gateway.requests import ModelRequest, credentials_of, strings_in
+from fairgate.gateway.requests import ModelRequest, credentials_of
 from fairgate.gateway.tapes import RecordedReply
 from fairgate.model.errors import Fault
-from fairgate.model.values import as_text
+from fairgate.model.values import as_text, strings_in
 from fairgate.resources import Resources
 from fairgate.traces.apis import Api, read_reply
 from fairgate.traces.reply import Reply

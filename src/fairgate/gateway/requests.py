@@ -69,14 +69,6 @@ def parse_body(raw: bytes) -> Any:
     return body if isinstance(body, dict) else raw
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
-
-
 def conversation_of(body: Any) -> list[Any]:
     """A request's messages, without its system prompt."""
     fields = [body.get(name) for name in _CONVERSATIONS] if isinstance(body, dict) else []

@@ -4,7 +4,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from fairgate.gateway.requests import conversation_of, strings_in
+from fairgate.gateway.requests import conversation_of
+from fairgate.model.values import strings_in
 from fairgate.traces.reply import Reply
 
 # Any other path may be a model's, as Ollama's own API and Gemini's interactions are.

@@ -6,11 +6,11 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 
 from fairgate.gateway.clock import MARK
 from fairgate.gateway.observation import Observation
-from fairgate.gateway.requests import Part, strings_in
+from fairgate.gateway.requests import Part
 from fairgate.model.case_data import CaseData
 from fairgate.model.patterns import escaped
 from fairgate.model.run import Difference
-from fairgate.model.values import as_text
+from fairgate.model.values import as_text, strings_in
 
 # A word with a digit in it.
 _WORD = re.compile(r"(\b(?<!\w[.:-])(?=\w)[A-Za-z_.:-]*+\d(?:[\w.:-]*\w)?)", re.ASCII)

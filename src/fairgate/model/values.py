@@ -1,7 +1,7 @@
 """JSON values: their spelling, equality and fingerprints."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
 from hashlib import blake2b
 from json.encoder import encode_basestring_ascii as _quoted
@@ -67,6 +67,14 @@ def is_plain_message(item: Any) -> bool:
         and item.get("role") in ("user", "assistant", "system")
         and type(item.get("content")) is str
     )
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def same(left: Any, right: Any) -> bool:
